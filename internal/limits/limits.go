@@ -1,0 +1,95 @@
+// Package limits holds the sizes and times past which Sluice refuses work,
+// and the flags that change them.
+package limits
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/spf13/pflag"
+)
+
+// Flag is the name of the flag that changes a limit.
+type Flag string
+
+// The flags, one for each field of Limits.
+const (
+	FileSizeFlag         Flag = "max-file-size"
+	FileDepthFlag        Flag = "max-file-depth"
+	SynthesisObjectsFlag Flag = "max-synthesis-objects"
+	SynthesisSizeFlag    Flag = "max-synthesis-size"
+	CheckoutSizeFlag     Flag = "max-checkout-size"
+	RequestSizeFlag      Flag = "max-request-size"
+	LogSizeFlag          Flag = "max-log-size"
+	LogTailFlag          Flag = "max-log-tail"
+	InstanceStepsFlag    Flag = "max-instance-steps"
+	EvaluationTimeFlag   Flag = "max-evaluation-time"
+)
+
+// Limits bounds what one file, request or run may cost. Start from Default.
+type Limits struct {
+	FileSize         Size
+	FileDepth        int
+	SynthesisObjects int
+	SynthesisSize    Size
+	CheckoutSize     Size
+	RequestSize      Size
+	LogSize          Size
+	LogTail          Size
+	InstanceSteps    int
+	EvaluationTime   time.Duration
+}
+
+// Default returns the limits that apply when no flag is given.
+func Default() Limits {
+	return Limits{
+		FileSize:         16 * MiB,
+		FileDepth:        200,
+		SynthesisObjects: 20_000,
+		SynthesisSize:    256 * MiB,
+		CheckoutSize:     2 * GiB,
+		RequestSize:      4 * MiB,
+		LogSize:          64 * MiB,
+		LogTail:          16 * KiB,
+		InstanceSteps:    100_000,
+		EvaluationTime:   5 * time.Second,
+	}
+}
+
+// AddFlags binds the named limits, or all when none is named, so that a
+// command offers only the flags that it honours.
+func (l *Limits) AddFlags(flags *pflag.FlagSet, only ...Flag) {
+	all := pflag.NewFlagSet("limits", pflag.ContinueOnError)
+	all.Var(&l.FileSize, string(FileSizeFlag), "largest manifest, workflow or definition file")
+	all.IntVar(&l.FileDepth, string(FileDepthFlag), l.FileDepth, "deepest nesting in such a file")
+	all.IntVar(&l.SynthesisObjects, string(SynthesisObjectsFlag), l.SynthesisObjects, "most objects from one synthesis")
+	all.Var(&l.SynthesisSize, string(SynthesisSizeFlag), "largest output of one synthesis")
+	all.Var(&l.CheckoutSize, string(CheckoutSizeFlag), "largest checkout of a commit")
+	all.Var(&l.RequestSize, string(RequestSizeFlag), "largest request or event")
+	all.Var(&l.LogSize, string(LogSizeFlag), "largest log of one job")
+	all.Var(&l.LogTail, string(LogTailFlag), "how much of a log's end is kept in a run's status")
+	all.IntVar(&l.InstanceSteps, string(InstanceStepsFlag), l.InstanceSteps, "most steps of a workflow instance without a wait")
+	all.DurationVar(&l.EvaluationTime, string(EvaluationTimeFlag), l.EvaluationTime, "longest jq or CEL evaluation")
+	if len(only) == 0 {
+		flags.AddFlagSet(all)
+	}
+	for _, name := range only {
+		flags.AddFlag(all.Lookup(string(name)))
+	}
+}
+
+// ExceededError reports work that was refused at a limit.
+type ExceededError struct {
+	What  string
+	Limit string
+	Flag  Flag
+}
+
+// Exceeded builds the error for a subject such as "the request body".
+func Exceeded[T Size | int | time.Duration](what string, limit T, flag Flag) *ExceededError {
+	return &ExceededError{What: what, Limit: fmt.Sprint(limit), Flag: flag}
+}
+
+func (e *ExceededError) Error() string {
+	return fmt.Sprintf("%s is over the limit of %s; reduce it, or raise --%s", e.What, e.Limit, e.Flag)
+}
