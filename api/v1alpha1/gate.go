@@ -1,0 +1,133 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+const (
+	// ConditionCompliant tells whether the plan that runs would pass today's gates.
+	ConditionCompliant = "Compliant"
+
+	// ReleaseAnnotation names the Release that last wrote a stage's Composition.
+	// When it changes, a plan that is not yet allowed is judged again.
+	ReleaseAnnotation = Group + "/release"
+	// WithdrawnAnnotation holds the reason why a Composition must take no new
+	// plan, such as that its Release was superseded. What runs is left alone.
+	WithdrawnAnnotation = Group + "/withdrawn"
+)
+
+// Gate names a policy that must allow a plan.
+type Gate struct {
+	// WorkflowRef names a PolicyWorkflow in the same namespace, or a built-in policy.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	WorkflowRef string `json:"workflowRef"`
+	// Inputs are laid over the policy's default inputs.
+	// +optional
+	Inputs map[string]string `json:"inputs,omitempty"`
+	// Args are laid over the policy's default arguments.
+	// +optional
+	Args map[string]string `json:"args,omitempty"`
+}
+
+// AdmissionPhase says how far a plan is on its way through the gates.
+// +kubebuilder:validation:Enum=Gating;Denied;AwaitingApproval;Allowed
+type AdmissionPhase string
+
+// Only AdmissionAllowed lets a plan be applied.
+const (
+	AdmissionGating           AdmissionPhase = "Gating"
+	AdmissionDenied           AdmissionPhase = "Denied"
+	AdmissionAwaitingApproval AdmissionPhase = "AwaitingApproval"
+	AdmissionAllowed          AdmissionPhase = "Allowed"
+)
+
+// GateResult is what one gate made of a plan.
+// +kubebuilder:validation:Enum=Pending;Allow;Deny
+type GateResult string
+
+// Anything but an explicit allow from a finished run is GateDeny.
+const (
+	GatePending GateResult = "Pending"
+	GateAllow   GateResult = "Allow"
+	GateDeny    GateResult = "Deny"
+)
+
+// GateVerdict is the answer of one gate for one plan.
+type GateVerdict struct {
+	// Gate is the name of the policy.
+	Gate string `json:"gate"`
+	// Verdict is Pending, Allow or Deny.
+	Verdict GateResult `json:"verdict"`
+	// Version identifies the policy's definition and the gate's inputs. The verdict holds for no other.
+	// +optional
+	Version string `json:"version,omitempty"`
+	// Run names the PolicyWorkflowRun that judges.
+	// +optional
+	Run string `json:"run,omitempty"`
+	// RunUID tells that run from any other with its name.
+	// +optional
+	RunUID types.UID `json:"runUID,omitempty"`
+	// Violations are the policy's reasons for a denial. The run has the full list.
+	// +optional
+	Violations []string `json:"violations,omitempty"`
+	// Message explains a wait, or a denial that the policy did not choose, such as a timeout.
+	// +optional
+	Message string `json:"message,omitempty"`
+	// StartTime is when the run was asked for.
+	// +optional
+	StartTime *metav1.MicroTime `json:"startTime,omitempty"`
+	// CompletionTime is when the verdict was read.
+	// +optional
+	CompletionTime *metav1.MicroTime `json:"completionTime,omitempty"`
+}
+
+// ApprovalRecord says who approved a plan.
+type ApprovalRecord struct {
+	// Name of the Approval.
+	Name string `json:"name"`
+	// Approver is the user who created it.
+	Approver string `json:"approver"`
+	// Digest is the plan that was approved. After a rollback it is the earlier plan with the same objects.
+	Digest string `json:"digest"`
+	// Time is when the Approval was created.
+	Time metav1.Time `json:"time"`
+}
+
+// Admission is the judgement of one plan.
+type Admission struct {
+	// Phase is Gating, Denied, AwaitingApproval or Allowed.
+	Phase AdmissionPhase `json:"phase"`
+	// Digest is the plan that is judged.
+	Digest string `json:"digest"`
+	// Message says what the plan waits for, or why it was denied.
+	// +optional
+	Message string `json:"message,omitempty"`
+	// Release is the Release that asked for the plan, if any.
+	// +optional
+	Release string `json:"release,omitempty"`
+	// Verdicts has one entry for each gate, in the order of the spec.
+	// +optional
+	Verdicts []GateVerdict `json:"verdicts,omitempty"`
+	// Approval is set once the plan is approved.
+	// +optional
+	Approval *ApprovalRecord `json:"approval,omitempty"`
+	// StartTime is when judging began.
+	// +optional
+	StartTime *metav1.MicroTime `json:"startTime,omitempty"`
+	// ApprovalRequestTime is when the plan began to wait for an approval.
+	// +optional
+	ApprovalRequestTime *metav1.MicroTime `json:"approvalRequestTime,omitempty"`
+	// ApprovalTime is when that wait ended, and the gates began to run again.
+	// +optional
+	ApprovalTime *metav1.MicroTime `json:"approvalTime,omitempty"`
+	// CompletionTime is when the plan was allowed or denied.
+	// +optional
+	CompletionTime *metav1.MicroTime `json:"completionTime,omitempty"`
+}
+
+// Allows reports whether the plan with this digest may be applied. A nil Admission allows nothing.
+func (a *Admission) Allows(digest string) bool {
+	return a != nil && a.Phase == AdmissionAllowed && a.Digest == digest
+}
