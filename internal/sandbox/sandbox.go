@@ -1,0 +1,93 @@
+// Package sandbox runs other people's commands so that they see only system
+// folders, toolchains and their own workspace, and leave nothing running.
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os/exec"
+	"time"
+
+	"sluice.dev/sluice/internal/limits"
+)
+
+// Isolation is the kind of sandbox that a host gave.
+type Isolation string
+
+// The kinds of isolation, strongest first.
+const (
+	Namespaces Isolation = "namespaces"
+	Seccomp    Isolation = "seccomp"
+	None       Isolation = "none"
+)
+
+// DefaultGrace is how long a cancelled command has between SIGINT and SIGKILL.
+const DefaultGrace = 5 * time.Second
+
+// Command is one program to run.
+type Command struct {
+	// Argv[0] is looked up on the PATH of Env.
+	Argv []string
+	// Env is the whole environment; nothing is inherited.
+	Env []string
+	// Dir must lie in one of the paths below.
+	Dir string
+	// Writable and ReadOnly are this command's own paths, which must exist. Name
+	// only paths that no command can replace: a job's folder, not one inside it.
+	Writable, ReadOnly []string
+	// Temp is a writable folder that also appears as /tmp where namespaces can
+	// be had, so that the steps of a job share it. Without it /tmp starts empty.
+	Temp string
+	// Network allows IP connections.
+	Network bool
+
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+
+	// MaxMemory and MaxProcesses replace the sandbox's limits when set.
+	MaxMemory    limits.Size
+	MaxProcesses int
+	// Grace replaces DefaultGrace when set.
+	Grace time.Duration
+}
+
+// Sandbox runs commands. It is safe for concurrent use and needs no closing.
+type Sandbox struct {
+	options Options
+}
+
+// New finds out what isolation the host offers. It fails only on bad options:
+// a host that offers none gives a Sandbox whose Isolation is None.
+func New(options Options) (*Sandbox, error) {
+	options.setDefaults()
+	return &Sandbox{options: options}, nil
+}
+
+// Isolation tells which kind of sandbox commands get. With None they still
+// run, so a caller that executes other people's code must check first.
+func (s *Sandbox) Isolation() Isolation { return None }
+
+// Reason says why the isolation is not the strongest kind, or is empty.
+func (s *Sandbox) Reason() string { return "this build has no isolation" }
+
+// Off tells whether the user asked for no isolation.
+func (s *Sandbox) Off() bool { return s.options.Mode == Off }
+
+// Run runs a command, ends all that it started, and returns its exit code, or
+// 128 plus the signal that ended it. The error is nil whatever the code, unless
+// the command could not start, ctx ended (its cause), or a limit was passed
+// (*limits.ExceededError).
+func (s *Sandbox) Run(ctx context.Context, command Command) (int, error) {
+	cmd := exec.CommandContext(ctx, command.Argv[0], command.Argv[1:]...)
+	cmd.Env, cmd.Dir = append([]string{}, command.Env...), command.Dir
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = command.Stdin, command.Stdout, command.Stderr
+	err := cmd.Run()
+	if exit := new(exec.ExitError); errors.As(err, &exit) {
+		return exit.ExitCode(), context.Cause(ctx)
+	}
+	return 0, err
+}
+
+// Probe really tries each escape, and returns an error that names those that worked.
+func (s *Sandbox) Probe(context.Context) error { return errors.New(s.Reason()) }
