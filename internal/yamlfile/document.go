@@ -1,0 +1,238 @@
+// Package yamlfile is the one reader of users' YAML and JSON. It takes files as
+// people save them, keeps the position of every value, and reports what is
+// wrong as Problems with file, line, column and remedy.
+package yamlfile
+
+import (
+	"bytes"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"sluice.dev/sluice/internal/limits"
+)
+
+// Document is one value of a file.
+type Document struct {
+	File string
+	Root *Node
+
+	text   []byte
+	prefix []string
+}
+
+// Parse reads the documents of a YAML or JSON file, leaving out those that are
+// empty or only comments. An error is a Problems.
+func Parse(name string, raw []byte, lim limits.Limits) ([]Document, error) {
+	text, err := Text(name, raw, lim)
+	if err != nil {
+		return nil, err
+	}
+	roots, problems := parseText(name, text, lim)
+	if len(problems) > 0 {
+		return nil, problems.Sorted()
+	}
+	documents := make([]Document, len(roots))
+	for i, root := range roots {
+		documents[i] = Document{File: name, Root: root, text: text}
+	}
+	return documents, nil
+}
+
+// parseText gives JSON its own parser, since YAML refuses some of it, such as
+// surrogate pairs, and is several times slower.
+func parseText(name string, text []byte, lim limits.Limits) ([]*Node, Problems) {
+	if start := bytes.TrimLeft(text, " \t\n"); len(start) > 0 && (start[0] == '{' || start[0] == '[') {
+		problems := checkJSON(name, text, lim)
+		if len(problems) == 0 {
+			return parseJSON(name, text, lim)
+		}
+		if strings.EqualFold(filepath.Ext(name), ".json") {
+			return nil, problems
+		}
+	}
+	return parseYAML(name, text, lim)
+}
+
+// ParseOne is Parse for a file that must hold exactly one document.
+func ParseOne(name string, raw []byte, lim limits.Limits) (Document, error) {
+	documents, err := Parse(name, raw, lim)
+	switch {
+	case err != nil:
+		return Document{}, err
+	case len(documents) == 0:
+		return Document{}, failure(name, Position{Line: 1, Column: 1}, "the file is empty", "write its content, or remove it")
+	case len(documents) > 1:
+		return Document{}, Problems{documents[1].Problem(nil, "a second document starts here, but this file may hold only one", "move it to a file of its own")}
+	}
+	return documents[0], nil
+}
+
+// ReadFile is Parse for a path.
+func ReadFile(path string, lim limits.Limits) ([]Document, error) {
+	raw, err := ReadBytes(path, lim)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, raw, lim)
+}
+
+// JSON returns the document as compact JSON, with key order and big integers kept.
+func (d Document) JSON() []byte { return d.Root.JSON() }
+
+// At returns the part of the document at a path of keys and decimal indexes.
+// Its Root is nil when there is no such part.
+func (d Document) At(path ...string) Document {
+	d.Root, d.prefix = d.Root.Get(path...), slices.Concat(d.prefix, path)
+	return d
+}
+
+// Position returns where the key or list item at a path is written. For a path
+// that does not exist, it is the place of the nearest parent that does.
+func (d Document) Position(path ...string) Position {
+	if d.Root == nil {
+		return Position{}
+	}
+	node, at := d.Root, d.Root.Position
+	for _, step := range path {
+		child, childAt := node.child(step)
+		if child == nil {
+			break
+		}
+		node, at = child, childAt
+	}
+	return at
+}
+
+// Problem returns an error at the Position of a path.
+func (d Document) Problem(path []string, message, remedy string) Problem {
+	return NewProblem(d.File, d.Position(path...), message, remedy)
+}
+
+// Relocate moves problems that were found in the string at path, read as a file
+// of its own, to their place in this document's file. Only a literal block (|)
+// keeps its lines; for other styles the message gives the inner line.
+func (d Document) Relocate(path []string, inner Problems) Problems {
+	node, moved := d.Root.Get(path...), make(Problems, len(inner))
+	for i, p := range inner {
+		at := d.Position(path...)
+		switch {
+		case node == nil || p.Line == 0:
+		case node.Style == Literal:
+			at = Position{Line: node.Line + p.Line, Column: d.blockIndent(node) + max(p.Column, 1)}
+		default:
+			p.Message = fmt.Sprintf("line %d of %s: %s", p.Line, d.FieldName(path...), p.Message)
+		}
+		p.File, p.Line, p.Column = d.File, at.Line, at.Column
+		moved[i] = p
+	}
+	return moved
+}
+
+func (d Document) blockIndent(block *Node) int {
+	for i, inner := range strings.Split(block.Text, "\n") {
+		if strings.TrimSpace(inner) != "" {
+			return max(0, len(lineOf(d.text, block.Line+1+i))-len(inner))
+		}
+	}
+	return 0
+}
+
+// FieldName writes a path as people do, such as spec.stages[0].name, from the top of the file's document.
+func (d Document) FieldName(path ...string) string {
+	var name strings.Builder
+	for _, step := range slices.Concat(d.prefix, path) {
+		if _, err := strconv.Atoi(step); err == nil {
+			name.WriteString("[" + step + "]")
+			continue
+		}
+		if name.Len() > 0 {
+			name.WriteByte('.')
+		}
+		name.WriteString(step)
+	}
+	if name.Len() == 0 {
+		return "the document"
+	}
+	return name.String()
+}
+
+// SplitFieldName turns a name such as spec.stages[0].name or data[app.yaml] into
+// a path. Keys may hold dots, so the document decides where one ends.
+func (d Document) SplitFieldName(name string) []string {
+	var path []string
+	for node := d.Root; name != ""; {
+		var step string
+		step, name = nextStep(node, name)
+		path, node = append(path, step), node.Get(step)
+	}
+	return path
+}
+
+func nextStep(node *Node, name string) (step, rest string) {
+	if inside, ok := strings.CutPrefix(name, "["); ok {
+		step, rest, _ = strings.Cut(inside, "]")
+		return step, strings.TrimPrefix(rest, ".")
+	}
+	end := strings.IndexAny(name+".", ".[")
+	if node != nil {
+		for _, field := range node.Fields {
+			after, ok := strings.CutPrefix(name, field.Key)
+			if ok && len(field.Key) > end && (after == "" || after[0] == '.' || after[0] == '[') {
+				end = len(field.Key)
+			}
+		}
+	}
+	return name[:end], strings.TrimPrefix(name[end:], ".")
+}
+
+func tooDeep(name string, at Position, lim limits.Limits) Problem {
+	return NewProblem(name, at, limits.Exceeded("the depth of nesting", lim.FileDepth, limits.FileDepthFlag).Error(), "")
+}
+
+// mostProblems keeps a generated file with one mistake on every line from burying the reader.
+const mostProblems = 100
+
+// fieldList collects a map's entries and notices a key that is given twice.
+type fieldList struct {
+	fields []Field
+	// index is made only for large maps, where a scan per key would be quadratic.
+	index map[string]int
+}
+
+func (l *fieldList) find(key string) int {
+	if l.index == nil {
+		return slices.IndexFunc(l.fields, func(f Field) bool { return f.Key == key })
+	}
+	if i, ok := l.index[key]; ok {
+		return i
+	}
+	return -1
+}
+
+func (l *fieldList) add(field Field) {
+	l.fields = append(l.fields, field)
+	if l.index == nil && len(l.fields) > 16 {
+		l.index = map[string]int{}
+	}
+	for i := len(l.index); l.index != nil && i < len(l.fields); i++ {
+		l.index[l.fields[i].Key] = i
+	}
+}
+
+func (l *fieldList) addOnce(file string, field Field, problems *Problems) {
+	first := l.find(field.Key)
+	switch {
+	case first < 0:
+		l.add(field)
+	case len(*problems) < mostProblems:
+		remedy := "remove one of them"
+		if field.Key == "apiVersion" {
+			remedy += `, or put a line "---" between two objects`
+		}
+		*problems = append(*problems, NewProblem(file, field.Position,
+			fmt.Sprintf("duplicate key %q, first given on line %d", field.Key, l.fields[first].Line), remedy))
+	}
+}
