@@ -1,0 +1,123 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	stdlog "log"
+	"log/slog"
+	"os"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/grpclog"
+	"gopkg.in/natefinch/lumberjack.v2"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"sluice.dev/sluice/internal/cli/exit"
+	"sluice.dev/sluice/internal/cli/term"
+	"sluice.dev/sluice/internal/controller/manager"
+	"sluice.dev/sluice/internal/datadir"
+	"sluice.dev/sluice/internal/install"
+	"sluice.dev/sluice/internal/listener"
+)
+
+// embedded is a control plane that a command runs in its own process.
+type embedded struct {
+	app      *app
+	cmd      *cobra.Command
+	listen   string
+	settings *manager.Settings
+	// ownFiles is true for a command that only runs the files of the user who started it.
+	ownFiles bool
+}
+
+func newEmbedded(a *app, cmd *cobra.Command, listen string) *embedded {
+	e := &embedded{app: a, cmd: cmd, settings: manager.NewSettings(cmd.Flags())}
+	cmd.Flags().StringVar(&e.listen, "listen", listen, "address for served workflows, webhooks, logs and health checks")
+	return e
+}
+
+// run starts the API, the controllers and the listener, calls use once all are ready, and stops them when it returns.
+func (e *embedded) run(ctx context.Context, dir datadir.Dir, use func(context.Context, *connection) error) (err error) {
+	// A running control plane probably holds the port too, and its folder is the clearer message.
+	if _, err := dir.Running(); err == nil || errors.Is(err, datadir.ErrStarting) {
+		if lock, err := dir.Acquire(); err != nil {
+			return exit.Usage(err)
+		} else if err := lock.Release(); err != nil {
+			return err
+		}
+	}
+	front, err := listener.Open(e.listen)
+	if err != nil {
+		return exit.Usage(err)
+	}
+	defer front.Close()
+	lock, err := dir.Acquire()
+	if err != nil {
+		return exit.Usage(err)
+	}
+	defer func() { err = errors.Join(err, lock.Release()) }()
+
+	log := captureLogs(dir)
+	return e.app.runAPI(ctx, dir, log, func(ctx context.Context, config *rest.Config) error {
+		if err := install.CRDs(ctx, config); err != nil {
+			return err
+		}
+		return e.runControllers(ctx, config, dir, front, func(ctx context.Context) error {
+			front.MarkReady()
+			if err := lock.Publish(datadir.Endpoint{URL: front.URL, Token: front.Token, PID: os.Getpid()}); err != nil {
+				return err
+			}
+			conn, err := e.app.connectEmbedded(ctx, dir)
+			if err != nil {
+				return err
+			}
+			return use(ctx, conn)
+		})
+	})
+}
+
+func (e *embedded) runControllers(ctx context.Context, config *rest.Config, dir datadir.Dir, front *listener.Listener, use func(context.Context) error) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	group, ctx := errgroup.WithContext(ctx)
+	host := manager.Host{
+		Dir: dir, Embedded: true, OwnFiles: e.ownFiles, URL: front.URL, Public: front.Public, Private: front.Private,
+		Warn: func(message string) { warn(e.cmd.ErrOrStderr(), message) },
+	}
+	group.Go(func() error {
+		return manager.Run(ctx, config, e.settings, host, func() error {
+			group.Go(func() error {
+				defer stop()
+				return use(ctx)
+			})
+			return nil
+		})
+	})
+	return group.Wait()
+}
+
+func warn(w io.Writer, message string) {
+	fmt.Fprintln(w, term.PaletteFor(w).Warn("warning:"), term.Text(message))
+}
+
+// captureLogs sends what every linked library logs to the data folder, so that the terminal shows only the command's own output.
+func captureLogs(dir datadir.Dir) io.Writer {
+	const keptMegabytes = 10
+	file := &lumberjack.Logger{Filename: dir.Path(datadir.Log), MaxSize: keptMegabytes, MaxBackups: 2}
+	routeLogs(slog.NewTextHandler(file, nil))
+	return file
+}
+
+func routeLogs(handler slog.Handler) {
+	logger := logr.FromSlogHandler(handler)
+	slog.SetDefault(slog.New(handler))
+	klog.SetLogger(logger)
+	ctrllog.SetLogger(logger)
+	grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, stdlog.Writer()))
+}

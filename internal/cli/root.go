@@ -1,0 +1,59 @@
+// Package cli is the command line of the sluice program.
+package cli
+
+import (
+	"context"
+	"io"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
+
+	"sluice.dev/sluice/internal/cli/command"
+	"sluice.dev/sluice/internal/datadir"
+)
+
+// RunAPI serves the embedded Kubernetes API for as long as use runs. The
+// program hands it in, so that this package does not link the API server.
+type RunAPI func(ctx context.Context, dir datadir.Dir, log io.Writer, use func(context.Context, *rest.Config) error) error
+
+// app holds the flags that every command has.
+type app struct {
+	runAPI RunAPI
+
+	dataDir     string
+	kubeconfig  string
+	kubeContext string
+	namespace   string
+}
+
+var commands []func(*app) *cobra.Command
+
+func register(constructors ...func(*app) *cobra.Command) bool {
+	commands = append(commands, constructors...)
+	return true
+}
+
+// Main runs the command line and returns its exit code.
+func Main(runAPI RunAPI) int {
+	return command.Execute(newRoot(&app{runAPI: runAPI}))
+}
+
+func newRoot(a *app) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "sluice",
+		Short: "Take a git commit to a running service",
+		Long: `Sluice builds a commit once, renders its Kubernetes objects, lets policy judge
+exactly those objects, applies them, and serves the serverless workflows among them.`,
+		Example: `  sluice init greeter
+  sluice deliver greeter`,
+	}
+	flags := root.PersistentFlags()
+	flags.StringVar(&a.dataDir, "data-dir", "", "folder for the embedded control plane's state (default $SLUICE_DATA_DIR, else sluice in the XDG state folder)")
+	flags.StringVar(&a.kubeconfig, "kubeconfig", "", "use the cluster in this file instead of the embedded control plane")
+	flags.StringVar(&a.kubeContext, "context", "", "use this kubeconfig context instead of the embedded control plane")
+	flags.StringVarP(&a.namespace, "namespace", "n", "", "namespace to work in (default: the context's, else default)")
+	for _, constructor := range commands {
+		root.AddCommand(constructor(a))
+	}
+	return root
+}

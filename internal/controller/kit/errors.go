@@ -1,0 +1,53 @@
+package kit
+
+import (
+	"errors"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+)
+
+// conflictRetry is a fallback: the write that won has already queued the next pass.
+const conflictRetry = 50 * time.Millisecond
+
+// StalledError is a failure that a retry cannot mend. Someone must change an
+// object, and that change wakes the controller.
+type StalledError struct {
+	Reason string
+	Cause  error
+}
+
+// Stalled marks cause as such a failure, with the reason for its condition.
+func Stalled(reason string, cause error) error { return &StalledError{Reason: reason, Cause: cause} }
+
+func (e *StalledError) Error() string { return e.Cause.Error() }
+
+func (e *StalledError) Unwrap() error { return e.Cause }
+
+// ReasonOf returns a stalled error's reason, and fallback for any other error.
+func ReasonOf(err error, fallback string) string {
+	if stalled, ok := errors.AsType[*StalledError](err); ok {
+		return stalled.Reason
+	}
+	return fallback
+}
+
+// Result ends a pass. A conflict is retried in silence, a stalled error is not
+// retried, and any other error backs off. A recheck of zero means none.
+func Result(recheck time.Duration, err error) (reconcile.Result, error) {
+	_, stalled := errors.AsType[*StalledError](err)
+	switch {
+	case err == nil || stalled:
+		return reconcile.Result{RequeueAfter: recheck}, nil
+	case apierrors.IsConflict(err):
+		return reconcile.Result{RequeueAfter: conflictRetry}, nil
+	default:
+		return reconcile.Result{}, err
+	}
+}
+
+// Until is the recheck for a deadline. One that has passed still gives a recheck.
+func Until(deadline, now time.Time) time.Duration {
+	return max(deadline.Sub(now), time.Millisecond)
+}

@@ -1,0 +1,108 @@
+// Package manager runs all of Sluice's controllers against one Kubernetes API.
+package manager
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/spf13/pflag"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
+	ctrl "sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"sluice.dev/sluice/internal/blob"
+	"sluice.dev/sluice/internal/controller/kit"
+	"sluice.dev/sluice/internal/datadir"
+	"sluice.dev/sluice/internal/limits"
+)
+
+// system is one family of controllers, with the flags that tune it.
+type system interface {
+	addFlags(flags *pflag.FlagSet)
+	setup(ctx context.Context, mgr ctrl.Manager, shared *services) error
+}
+
+// Settings is what flags decide about the controllers.
+type Settings struct {
+	Limits     limits.Limits
+	NoDefaults bool
+
+	runs    runSystem
+	systems []system
+}
+
+// NewSettings binds every controller's flags.
+func NewSettings(flags *pflag.FlagSet) *Settings {
+	settings := &Settings{Limits: limits.Default()}
+	// The run system comes first: it fills in the services that the others use.
+	settings.systems = []system{&settings.runs, &policySystem{}, &deliverySystem{}, &compositionSystem{}, &releaseSystem{}, &serverlessSystem{}}
+	settings.Limits.AddFlags(flags)
+	flags.BoolVar(&settings.NoDefaults, "no-defaults", false, "do not give a namespace a default PolicyEngine or ServerlessPlatform")
+	for _, system := range settings.systems {
+		system.addFlags(flags)
+	}
+	return settings
+}
+
+// Host is what the surrounding process gives the controllers.
+type Host struct {
+	Dir datadir.Dir
+	// Embedded is true when the API has no nodes and belongs to one user.
+	Embedded bool
+	// OwnFiles is true when the process only runs files of the user who started it,
+	// so that it may go on with a warning where no sandbox can be had.
+	OwnFiles bool
+	// Warn tells the user something at start-up.
+	Warn func(message string)
+	// URL is the listener's address, with no trailing slash.
+	URL string
+	// Public serves callers with no credential: signed webhooks and served workflows.
+	Public *http.ServeMux
+	// Private serves callers who have shown a credential.
+	Private *http.ServeMux
+}
+
+// services is what the systems share.
+type services struct {
+	Host
+	runServices
+	Clock      clock.WithTickerAndDelayedExecution
+	Limits     limits.Limits
+	NoDefaults bool
+	Blobs      blob.Store
+}
+
+// Run runs the controllers until ctx ends, and calls ready once they have started.
+func Run(ctx context.Context, config *rest.Config, settings *Settings, host Host, ready func() error) error {
+	mgr, err := ctrl.New(config, kit.ManagerOptions())
+	if err != nil {
+		return fmt.Errorf("preparing the controllers: %w", err)
+	}
+	shared := &services{
+		Host:       host,
+		Clock:      clock.RealClock{},
+		Limits:     settings.Limits,
+		NoDefaults: settings.NoDefaults,
+		Blobs:      blob.Folder(host.Dir.Path(datadir.Blobs)),
+	}
+	for _, system := range settings.systems {
+		if err := system.setup(ctx, mgr, shared); err != nil {
+			return err
+		}
+	}
+	err = mgr.Add(ctrl.RunnableFunc(func(ctx context.Context) error {
+		if !mgr.GetCache().WaitForCacheSync(ctx) {
+			return nil // stopped before it was ready
+		}
+		return ready()
+	}))
+	if err != nil {
+		return err
+	}
+	if err := mgr.Start(ctx); err != nil && !errors.Is(err, context.Canceled) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,122 @@
+// Package controlplane runs the real kube-apiserver and etcd inside this
+// process. It takes minutes to compile and seconds to link, so only programs
+// import it; everything else is handed a running one.
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/url"
+	"os"
+	"os/user"
+	"strconv"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"sluice.dev/sluice/internal/datadir"
+)
+
+// controllerUser is who the process's own controllers act as, so that their writes can be told from a person's.
+const controllerUser = "system:sluice:controller"
+
+// Options says where a control plane keeps its state and its log.
+type Options struct {
+	Dir datadir.Dir
+	// Log receives etcd's errors. The API server logs through klog.
+	Log io.Writer
+	// Disposable skips fsync, for data that need not survive a power cut.
+	Disposable bool
+}
+
+// Run serves the Kubernetes API for as long as use runs, and writes the
+// administrator's kubeconfig to the data folder. The context given to use ends
+// with ctx, or when the API fails. The caller holds the folder's lock.
+func Run(ctx context.Context, options Options, use func(context.Context, *rest.Config) error) (err error) {
+	if err := os.MkdirAll(options.Dir.Path(datadir.API), 0o700); err != nil {
+		return err
+	}
+	keys, err := loadKeys(options.Dir)
+	if err != nil {
+		return fmt.Errorf("preparing the API server's keys: %w", err)
+	}
+	store, err := startEtcd(options)
+	if err != nil {
+		return fmt.Errorf("starting etcd in %s: %w", options.Dir.Path(datadir.API), err)
+	}
+	defer store.stop()
+
+	listener, err := listen(options.Dir)
+	if err != nil {
+		return fmt.Errorf("listening for the API server: %w", err)
+	}
+	host := "https://" + listener.Addr().String()
+	config, err := keys.clientConfig(host, controllerUser)
+	if err != nil {
+		return err
+	}
+	server, err := startAPIServer(listener, keys, store, config)
+	if err != nil {
+		return fmt.Errorf("starting the API server: %w", err)
+	}
+	defer func() { err = errors.Join(err, server.stop()) }()
+	if err := writeKubeconfig(options.Dir, keys, host); err != nil {
+		return fmt.Errorf("writing the kubeconfig: %w", err)
+	}
+
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		<-server.done
+		cancel()
+	}()
+	stopControllers, err := startControllers(config)
+	if err != nil {
+		return fmt.Errorf("starting Kubernetes' controllers: %w", err)
+	}
+	defer stopControllers()
+	return use(ctx, config)
+}
+
+// listen prefers the port of the last start, so that clients reconnect by themselves.
+func listen(dir datadir.Dir) (net.Listener, error) {
+	if last, err := clientcmd.LoadFromFile(dir.Path(datadir.Kubeconfig)); err == nil && last.Clusters[contextName] != nil {
+		if address, err := url.Parse(last.Clusters[contextName].Server); err == nil {
+			if listener, err := net.Listen("tcp4", "127.0.0.1:"+address.Port()); err == nil {
+				return listener, nil
+			}
+		}
+	}
+	return net.Listen("tcp4", "127.0.0.1:0")
+}
+
+const contextName = "sluice"
+
+func writeKubeconfig(dir datadir.Dir, keys *keyring, host string) error {
+	admin, err := keys.clientConfig(host, localUser())
+	if err != nil {
+		return err
+	}
+	text, err := clientcmd.Write(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{contextName: {Server: host, CertificateAuthorityData: admin.CAData}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{contextName: {ClientCertificateData: admin.CertData, ClientKeyData: admin.KeyData}},
+		Contexts:       map[string]*clientcmdapi.Context{contextName: {Cluster: contextName, AuthInfo: contextName}},
+		CurrentContext: contextName,
+	})
+	if err != nil {
+		return err
+	}
+	return datadir.WriteFile(dir.Path(datadir.Kubeconfig), text)
+}
+
+// localUser is the administrator's name, which approvals record.
+func localUser() string {
+	if current, err := user.Current(); err == nil && current.Username != "" {
+		return current.Username
+	}
+	return "uid-" + strconv.Itoa(os.Getuid())
+}

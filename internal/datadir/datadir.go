@@ -1,0 +1,119 @@
+// Package datadir lays out and guards the folder in which an embedded control plane keeps its state.
+package datadir
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+)
+
+// Format is the version of the layout that this program writes.
+const Format = 1
+
+// Dir is the absolute path of a data folder.
+type Dir string
+
+// Entry is a file or folder that Sluice keeps in a Dir.
+type Entry string
+
+// The entries of a data folder.
+const (
+	Kubeconfig Entry = "kubeconfig"
+	// API holds etcd's data and the API server's keys.
+	API Entry = "api"
+	// Blobs holds artifacts and caches.
+	Blobs Entry = "blobs"
+	// RunLogs holds the logs of builds and policy runs.
+	RunLogs Entry = "run-logs"
+	// Mirrors holds copies of the git repositories that are watched.
+	Mirrors Entry = "mirrors"
+	// Snapshots holds the private repositories that `sluice deliver` commits to.
+	Snapshots Entry = "snapshots"
+	// Workspaces holds the folders of work in progress. Nothing in it outlives a restart.
+	Workspaces Entry = "workspaces"
+	// Actions holds remote actions, by commit.
+	Actions Entry = "actions"
+	// Flows holds the instances of serverless workflows.
+	Flows Entry = "flows"
+	// Log is the control plane's own log.
+	Log Entry = "control-plane.log"
+
+	formatFile   Entry = "format"
+	lockFile     Entry = "lock"
+	endpointFile Entry = "endpoint.json"
+)
+
+// Resolve picks the data folder: the flag's value, else SLUICE_DATA_DIR, else
+// "sluice" in the XDG state folder.
+func Resolve(flag string) (Dir, error) {
+	path := flag
+	if path == "" {
+		path = os.Getenv("SLUICE_DATA_DIR")
+	}
+	if state := os.Getenv("XDG_STATE_HOME"); path == "" && filepath.IsAbs(state) {
+		path = filepath.Join(state, "sluice")
+	}
+	if path == "" {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return "", fmt.Errorf("no folder for Sluice's data (%w); give --data-dir or set SLUICE_DATA_DIR", err)
+		}
+		path = filepath.Join(home, ".local", "state", "sluice")
+	}
+	path, err := filepath.Abs(path)
+	return Dir(path), err
+}
+
+// Path returns the path of an entry, or of something below it.
+func (d Dir) Path(entry Entry, below ...string) string {
+	return filepath.Join(append([]string{string(d), string(entry)}, below...)...)
+}
+
+// checkFormat reports whether the folder has been used before. It changes nothing.
+func (d Dir) checkFormat() (used bool, err error) {
+	text, err := os.ReadFile(d.Path(formatFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, d.checkUnclaimed()
+	}
+	if err != nil {
+		return false, fmt.Errorf("cannot use the data folder: %w; choose another with --data-dir", err)
+	}
+	format, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	if err != nil || format < 1 {
+		return false, fmt.Errorf("%s does not hold a format version, so this is not a Sluice data folder; choose another with --data-dir", d.Path(formatFile))
+	}
+	if format > Format {
+		return false, fmt.Errorf("the data folder %s has format %d, and this version of Sluice reads up to %d; upgrade Sluice, or choose another folder with --data-dir", d, format, Format)
+	}
+	return true, nil
+}
+
+// checkUnclaimed keeps Sluice from overwriting or cleaning up files that are someone else's.
+func (d Dir) checkUnclaimed() error {
+	for _, entry := range []Entry{Kubeconfig, API, Blobs, RunLogs, Mirrors, Snapshots, Workspaces, Actions, Flows, Log, endpointFile} {
+		if _, err := os.Lstat(d.Path(entry)); err == nil {
+			return fmt.Errorf("%s is not a Sluice data folder, and Sluice would overwrite its %q; choose an empty folder with --data-dir", d, entry)
+		}
+	}
+	return nil
+}
+
+// WriteFile replaces a private file in one step, so that neither a reader nor a crash finds half of it.
+func WriteFile(path string, content []byte) error {
+	partial, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+"-")
+	if err != nil {
+		return err
+	}
+	_, err = partial.Write(content)
+	if err = errors.Join(err, partial.Sync(), partial.Close()); err == nil {
+		err = os.Rename(partial.Name(), path)
+	}
+	if err != nil {
+		return errors.Join(err, os.Remove(partial.Name()))
+	}
+	return nil
+}

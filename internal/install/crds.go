@@ -1,0 +1,113 @@
+// Package install puts what Sluice needs into a Kubernetes API.
+package install
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apiextensions "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/retry"
+
+	"sluice.dev/sluice/api/crds"
+	v1 "sluice.dev/sluice/api/v1alpha1"
+)
+
+// schemaDigestAnnotation lets a start with unchanged kinds write nothing.
+const schemaDigestAnnotation = v1.Group + "/schema-digest"
+
+// CRDs installs or upgrades Sluice's kinds and returns once clients can discover all of them.
+func CRDs(ctx context.Context, config *rest.Config) error {
+	definitions, err := crds.All()
+	if err != nil {
+		return err
+	}
+	extensions, err := apiextensions.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	group, groupCtx := errgroup.WithContext(ctx)
+	for _, definition := range definitions {
+		group.Go(func() error {
+			if err := establish(groupCtx, extensions.CustomResourceDefinitions(), definition); err != nil {
+				return fmt.Errorf("installing the kind %s: %w", definition.Spec.Names.Kind, err)
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return awaitDiscovery(ctx, config, definitions)
+}
+
+func establish(ctx context.Context, api apiextensions.CustomResourceDefinitionInterface, wanted *apiextensionsv1.CustomResourceDefinition) error {
+	spec, err := json.Marshal(wanted.Spec)
+	if err != nil {
+		return err
+	}
+	sum := sha256.Sum256(spec)
+	digest := hex.EncodeToString(sum[:])
+	metav1.SetMetaDataAnnotation(&wanted.ObjectMeta, schemaDigestAnnotation, digest)
+
+	err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		live, err := api.Get(ctx, wanted.Name, metav1.GetOptions{})
+		switch {
+		case apierrors.IsNotFound(err):
+			_, err = api.Create(ctx, wanted, metav1.CreateOptions{FieldManager: v1.FieldManager})
+		case err == nil && live.Annotations[schemaDigestAnnotation] != digest:
+			live.Spec = wanted.Spec
+			metav1.SetMetaDataAnnotation(&live.ObjectMeta, schemaDigestAnnotation, digest)
+			_, err = api.Update(ctx, live, metav1.UpdateOptions{FieldManager: v1.FieldManager})
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return poll(ctx, func(ctx context.Context) (bool, error) {
+		live, err := api.Get(ctx, wanted.Name, metav1.GetOptions{})
+		return err == nil && apihelpers.IsCRDConditionTrue(live, apiextensionsv1.Established), err
+	})
+}
+
+// awaitDiscovery covers the moment in which a kind is established but a client's REST mapper would not find it.
+func awaitDiscovery(ctx context.Context, config *rest.Config, definitions []*apiextensionsv1.CustomResourceDefinition) error {
+	api, err := discovery.NewDiscoveryClientForConfig(config)
+	if err != nil {
+		return err
+	}
+	return poll(ctx, func(context.Context) (bool, error) {
+		_, lists, err := api.ServerGroupsAndResources()
+		if err != nil && !discovery.IsGroupDiscoveryFailedError(err) {
+			return false, err
+		}
+		served := map[string]bool{}
+		for _, list := range lists {
+			for _, resource := range list.APIResources {
+				served[list.GroupVersion+"/"+resource.Name] = true
+			}
+		}
+		for _, definition := range definitions {
+			if !served[v1.GroupVersion.String()+"/"+definition.Spec.Names.Plural] {
+				return false, nil
+			}
+		}
+		return true, nil
+	})
+}
+
+func poll(ctx context.Context, done wait.ConditionWithContextFunc) error {
+	return wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, 3*time.Minute, true, done)
+}
