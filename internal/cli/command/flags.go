@@ -8,6 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"sluice.dev/sluice/internal/yamlfile"
 )
 
 func suggestFlag(cmd *cobra.Command, err error) error {
@@ -17,7 +19,9 @@ func suggestFlag(cmd *cobra.Command, err error) error {
 	}
 	var names []string
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
-	_ = unknown
+	if closest := yamlfile.Closest(unknown.GetSpecifiedName(), names); closest != "" && unknown.GetSpecifiedShortnames() == "" {
+		return fmt.Errorf("%w; did you mean --%s?", err, closest)
+	}
 	return err
 }
 
