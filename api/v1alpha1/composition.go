@@ -1,0 +1,247 @@
+package v1alpha1
+
+import (
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const (
+	// DefaultServiceAccount is the account that a Composition acts as when it names none.
+	DefaultServiceAccount = "sluice"
+	// CleanupFinalizer holds a Composition or Symphony until what it made is removed.
+	CleanupFinalizer = Group + "/cleanup"
+
+	// PermitOverrides in spec.permit lets a gated Composition use the overrides annotation.
+	PermitOverrides = "overrides"
+	// PermitPatch in spec.permit lets a gated Composition output a Patch.
+	PermitPatch = "Patch"
+)
+
+// SynthesizerRef names a Synthesizer.
+// +kubebuilder:validation:XValidation:rule="!has(self.labelSelector)",message="labelSelector is not supported; name the Synthesizer in name"
+type SynthesizerRef struct {
+	// Name of the Synthesizer. The control plane provides "manifests" and "helm".
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	Name string `json:"name"`
+	// LabelSelector is refused. It is declared so that it cannot be dropped unnoticed.
+	// +optional
+	LabelSelector *metav1.LabelSelector `json:"labelSelector,omitempty"`
+}
+
+// Binding chooses the object for one of a Synthesizer's refs.
+type Binding struct {
+	// Key of the ref. A key that the Synthesizer does not declare is allowed.
+	// +kubebuilder:validation:MinLength=1
+	Key string `json:"key"`
+	// Resource is the object.
+	Resource BoundResource `json:"resource"`
+}
+
+// BoundResource names an input. Its kind comes from the Synthesizer's ref.
+type BoundResource struct {
+	// Name of the object.
+	// +kubebuilder:validation:MinLength=1
+	Name string `json:"name"`
+	// Namespace of the object. It defaults to the Composition's.
+	// +optional
+	Namespace string `json:"namespace,omitempty"`
+}
+
+// SynthesisEnvVar is an environment variable of a synthesizer program.
+type SynthesisEnvVar struct {
+	// Name of the variable.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=100
+	// +kubebuilder:validation:Pattern=`^[^=]+$`
+	Name string `json:"name"`
+	// Value of the variable.
+	// +optional
+	Value string `json:"value,omitempty"`
+}
+
+// CompositionDependency names a Composition that must be ready first.
+type CompositionDependency struct {
+	// Name of the Composition.
+	// +kubebuilder:validation:MinLength=1
+	Name string `json:"name"`
+	// Namespace of the Composition. It defaults to this one's.
+	// +optional
+	Namespace string `json:"namespace,omitempty"`
+}
+
+// CompositionSource is the folder of a commit that a synthesizer works on. A
+// delivery's stage sets only the path, and Sluice fills in the rest.
+type CompositionSource struct {
+	// Repository is an HTTPS or SSH URL, or a path on an embedded control plane.
+	// +optional
+	Repository string `json:"repository,omitempty"`
+	// Revision is the commit.
+	// +optional
+	Revision string `json:"revision,omitempty"`
+	// Ref is the branch or tag that the commit came from. Compositions with the
+	// same repository and ref hand objects over to each other instead of deleting them.
+	// +optional
+	Ref string `json:"ref,omitempty"`
+	// SecretRef names the Secret that holds the repository's credentials.
+	// +optional
+	SecretRef *LocalRef `json:"secretRef,omitempty"`
+	// Path is the folder, relative to the top of the repository.
+	// +optional
+	// +kubebuilder:validation:MaxLength=1024
+	Path string `json:"path,omitempty"`
+}
+
+// Checkout returns the commit, or nil when there is no source.
+func (s *CompositionSource) Checkout() *Checkout {
+	if s == nil {
+		return nil
+	}
+	return &Checkout{Repository: s.Repository, Revision: s.Revision, SecretRef: s.SecretRef}
+}
+
+// CompositionBuild is the build whose results the built-in synthesizers put into objects.
+type CompositionBuild struct {
+	// Revision replaces $(sluice.revision). It defaults to the source's revision.
+	// +optional
+	Revision string `json:"revision,omitempty"`
+	// Outputs, by job and name, replace $(sluice.outputs.JOB.NAME).
+	// +optional
+	Outputs map[string]map[string]string `json:"outputs,omitempty"`
+}
+
+// HelmOptions configures the helm synthesizer.
+type HelmOptions struct {
+	// ReleaseName is the chart's .Release.Name. It defaults to the Composition's name.
+	// +optional
+	// +kubebuilder:validation:MaxLength=53
+	ReleaseName string `json:"releaseName,omitempty"`
+	// ValuesFiles are relative to the chart's folder. Later files win.
+	// +optional
+	ValuesFiles []string `json:"valuesFiles,omitempty"`
+	// Values win over the files and the bound inputs.
+	// +optional
+	// +kubebuilder:validation:Type=object
+	Values *apiextensionsv1.JSON `json:"values,omitempty"`
+}
+
+// RemoteCluster is another cluster to apply to.
+type RemoteCluster struct {
+	// KubeconfigSecretRef names a Secret that holds a self-contained kubeconfig.
+	KubeconfigSecretRef KubeconfigRef `json:"kubeconfigSecretRef"`
+}
+
+// KubeconfigRef names a kubeconfig in a Secret of the same namespace.
+type KubeconfigRef struct {
+	// Name of the Secret.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	Name string `json:"name"`
+	// Key in the Secret. By default "kubeconfig", "value" or "value.yaml", or the Secret's only key.
+	// +optional
+	Key string `json:"key,omitempty"`
+}
+
+// CompositionSpec says what to synthesize, who judges it and where it goes.
+type CompositionSpec struct {
+	// Synthesizer turns the source and the inputs into objects.
+	Synthesizer SynthesizerRef `json:"synthesizer"`
+	// Source is the folder of a commit that the synthesizer works on.
+	// +optional
+	Source *CompositionSource `json:"source,omitempty"`
+	// Build holds the results of the build that is being released.
+	// +optional
+	Build *CompositionBuild `json:"build,omitempty"`
+	// Helm configures the helm synthesizer.
+	// +optional
+	Helm *HelmOptions `json:"helm,omitempty"`
+	// Bindings choose the objects for the Synthesizer's refs.
+	// +optional
+	// +listType=map
+	// +listMapKey=key
+	Bindings []Binding `json:"bindings,omitempty"`
+	// SynthesisEnv is the environment of a synthesizer program.
+	// +optional
+	// +kubebuilder:validation:MaxItems=500
+	SynthesisEnv []SynthesisEnvVar `json:"synthesisEnv,omitempty"`
+	// DependsOn lists Compositions that must be ready before this one is
+	// synthesized, and that are not torn down while this one exists.
+	// +optional
+	// +kubebuilder:validation:MaxItems=50
+	DependsOn []CompositionDependency `json:"dependsOn,omitempty"`
+
+	// TargetNamespace receives the objects that name no namespace. It defaults to the Composition's.
+	// +optional
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	TargetNamespace string `json:"targetNamespace,omitempty"`
+	// ServiceAccountName is the account of this namespace that reads the inputs
+	// and applies the objects. It defaults to "sluice".
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`
+	ServiceAccountName string `json:"serviceAccountName,omitempty"`
+	// Cluster applies the objects to another cluster.
+	// +optional
+	Cluster *RemoteCluster `json:"cluster,omitempty"`
+
+	// Gates are policies that must each allow a plan before it is applied.
+	// +optional
+	// +kubebuilder:validation:MaxItems=50
+	Gates []Gate `json:"gates,omitempty"`
+	// Approval makes each plan wait for a person.
+	// +optional
+	Approval bool `json:"approval,omitempty"`
+	// Permit lists what a gated Composition may output although it could get round
+	// the gates: "overrides", "Patch", or a sluice.dev kind such as "Composition".
+	// +optional
+	// +kubebuilder:validation:MaxItems=50
+	// +kubebuilder:validation:items:Pattern=`^(overrides|[A-Z][A-Za-z0-9]*)$`
+	Permit []string `json:"permit,omitempty"`
+	// PinnedPlan takes the objects of an earlier plan of this Composition instead
+	// of synthesizing. They pass today's gates like any others.
+	// +optional
+	PinnedPlan *PlanRef `json:"pinnedPlan,omitempty"`
+
+	// AllowEmpty accepts an output with no objects, which prunes everything.
+	// +optional
+	AllowEmpty bool `json:"allowEmpty,omitempty"`
+	// Suspend stops synthesis, applying and drift repair.
+	// +optional
+	Suspend bool `json:"suspend,omitempty"`
+}
+
+// Gated reports whether a plan needs a verdict or an approval.
+func (s *CompositionSpec) Gated() bool { return len(s.Gates) > 0 || s.Approval }
+
+// Composition is one use of a Synthesizer: its output is planned, judged,
+// applied, and kept as it was applied.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:categories=sluice,shortName=comp
+// +kubebuilder:printcolumn:name="Synthesizer",type=string,JSONPath=`.spec.synthesizer.name`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Status",type=string,JSONPath=`.status.simplified.status`
+// +kubebuilder:printcolumn:name="Error",type=string,JSONPath=`.status.simplified.error`
+// +kubebuilder:printcolumn:name="Objects",type=integer,JSONPath=`.status.applied.plan.objects`,priority=1
+// +kubebuilder:printcolumn:name="Revision",type=string,JSONPath=`.status.applied.plan.revision`,priority=1
+type Composition struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// +kubebuilder:validation:XValidation:rule="!has(self.source) || (has(self.source.repository) && has(self.source.revision))",message="source needs a repository and a revision"
+	Spec CompositionSpec `json:"spec"`
+	// +optional
+	Status CompositionStatus `json:"status,omitempty"`
+}
+
+// CompositionList is a list of Compositions.
+// +kubebuilder:object:root=true
+type CompositionList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []Composition `json:"items"`
+}
+
+func init() { register(&Composition{}, &CompositionList{}) }

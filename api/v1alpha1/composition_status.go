@@ -1,0 +1,291 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// CompositionSummary is a Composition's state in one word. It is also the reason of its Ready condition.
+type CompositionSummary string
+
+// The summaries, in the order in which they are tried.
+const (
+	CompositionDeleting           CompositionSummary = "Deleting"
+	CompositionSuspended          CompositionSummary = "Suspended"
+	CompositionMissingSynthesizer CompositionSummary = "MissingSynthesizer"
+	CompositionSynthesisBackoff   CompositionSummary = "SynthesisBackoff"
+	CompositionSynthesizing       CompositionSummary = "Synthesizing"
+	CompositionMissingInputs      CompositionSummary = "MissingInputs"
+	CompositionMismatchedInputs   CompositionSummary = "MismatchedInputs"
+	CompositionPendingSynthesis   CompositionSummary = "PendingSynthesis"
+	CompositionBlocked            CompositionSummary = "Blocked"
+	CompositionGating             CompositionSummary = "Gating"
+	CompositionDenied             CompositionSummary = "Denied"
+	CompositionAwaitingApproval   CompositionSummary = "AwaitingApproval"
+	CompositionReady              CompositionSummary = "Ready"
+	CompositionNotReady           CompositionSummary = "NotReady"
+	CompositionReconciling        CompositionSummary = "Reconciling"
+)
+
+// SimplifiedStatus is the summary for people.
+type SimplifiedStatus struct {
+	// Status is the state in one word.
+	// +optional
+	Status CompositionSummary `json:"status,omitempty"`
+	// Error says what is wrong, if anything.
+	// +optional
+	Error string `json:"error,omitempty"`
+}
+
+// InputRevision is the version of one input.
+type InputRevision struct {
+	// Key of the ref.
+	Key string `json:"key"`
+	// ResourceVersion of the object.
+	// +optional
+	ResourceVersion string `json:"resourceVersion,omitempty"`
+	// Revision is the object's revision annotation. All inputs that have one must agree.
+	// +optional
+	Revision int64 `json:"revision,omitempty"`
+	// SynthesizerGeneration is the generation of the Synthesizer that the input was made for.
+	// +optional
+	SynthesizerGeneration int64 `json:"synthesizerGeneration,omitempty"`
+	// CompositionGeneration is the generation of the Composition that the input was made for.
+	// +optional
+	CompositionGeneration int64 `json:"compositionGeneration,omitempty"`
+	// IgnoreSideEffects is the object's ignore-side-effects annotation.
+	// +optional
+	IgnoreSideEffects *bool `json:"ignoreSideEffects,omitempty"`
+}
+
+// SeverityError marks the result that makes a synthesis fail.
+const SeverityError = "error"
+
+// SynthesisResult is a message from a synthesizer.
+type SynthesisResult struct {
+	// Message is the text.
+	// +optional
+	Message string `json:"message,omitempty"`
+	// Severity is "error", "warning" or "info".
+	// +optional
+	Severity string `json:"severity,omitempty"`
+	// Tags are the synthesizer's own.
+	// +optional
+	Tags map[string]string `json:"tags,omitempty"`
+}
+
+// ChangeCounts says how much a plan changes.
+type ChangeCounts struct {
+	// Create counts new objects.
+	// +optional
+	Create int32 `json:"create,omitempty"`
+	// Update counts objects that differ from the plan that ran before.
+	// +optional
+	Update int32 `json:"update,omitempty"`
+	// Adopt counts objects that exist already and are taken over.
+	// +optional
+	Adopt int32 `json:"adopt,omitempty"`
+	// Patch counts new or changed Patches.
+	// +optional
+	Patch int32 `json:"patch,omitempty"`
+	// Delete counts objects that are pruned, or that a Patch deletes.
+	// +optional
+	Delete int32 `json:"delete,omitempty"`
+	// Orphan counts objects that are no longer output but are left running.
+	// +optional
+	Orphan int32 `json:"orphan,omitempty"`
+}
+
+// PlanSummary describes a stored plan.
+type PlanSummary struct {
+	PlanRef `json:",inline"`
+	// Revision is the commit that the objects came from.
+	// +optional
+	Revision string `json:"revision,omitempty"`
+	// Objects counts the objects.
+	// +optional
+	Objects int32 `json:"objects,omitempty"`
+	// Changes compares the plan with what ran when it was made.
+	// +optional
+	Changes ChangeCounts `json:"changes,omitempty"`
+}
+
+// SynthesisReason says why a synthesis was started.
+type SynthesisReason string
+
+// The reasons, by priority.
+const (
+	SynthesisInitial               SynthesisReason = "InitialSynthesis"
+	SynthesisForced                SynthesisReason = "ForcedResynthesis"
+	SynthesisCompositionModified   SynthesisReason = "CompositionModified"
+	SynthesisInputModified         SynthesisReason = "InputModified"
+	SynthesisDeferredInputModified SynthesisReason = "DeferredInputModified"
+	SynthesisSynthesizerModified   SynthesisReason = "SynthesizerModified"
+	SynthesisRetry                 SynthesisReason = "Retry"
+)
+
+// Synthesis is one run of a synthesizer, and what became of its output.
+type Synthesis struct {
+	// UUID identifies the synthesis.
+	UUID string `json:"uuid"`
+	// Reason says why it was started.
+	// +optional
+	Reason SynthesisReason `json:"reason,omitempty"`
+	// ObservedCompositionGeneration is the generation of the spec that it was made from.
+	// +optional
+	ObservedCompositionGeneration int64 `json:"observedCompositionGeneration,omitempty"`
+	// ObservedSynthesizerGeneration is the generation of the Synthesizer that made it.
+	// +optional
+	ObservedSynthesizerGeneration int64 `json:"observedSynthesizerGeneration,omitempty"`
+	// Initialized is when it was dispatched.
+	// +optional
+	Initialized *metav1.MicroTime `json:"initialized,omitempty"`
+	// Synthesized is when its plan was stored.
+	// +optional
+	Synthesized *metav1.MicroTime `json:"synthesized,omitempty"`
+	// Reconciled is when every object had been applied.
+	// +optional
+	Reconciled *metav1.MicroTime `json:"reconciled,omitempty"`
+	// Ready is when the last object became ready. It is cleared while one is not.
+	// +optional
+	Ready *metav1.MicroTime `json:"ready,omitempty"`
+	// Canceled is when it failed or timed out.
+	// +optional
+	Canceled *metav1.MicroTime `json:"canceled,omitempty"`
+	// Attempts counts this try and the failed ones just before it.
+	// +optional
+	Attempts int32 `json:"attempts,omitempty"`
+	// Deferred is set when it had to wait for the rollout cooldown.
+	// +optional
+	Deferred bool `json:"deferred,omitempty"`
+	// Results are the synthesizer's messages.
+	// +optional
+	Results []SynthesisResult `json:"results,omitempty"`
+	// InputRevisions are the inputs that it used.
+	// +optional
+	InputRevisions []InputRevision `json:"inputRevisions,omitempty"`
+	// Plan is its output.
+	// +optional
+	Plan *PlanSummary `json:"plan,omitempty"`
+	// Admission is the judgement of the plan. It is absent while the plan is blocked.
+	// +optional
+	Admission *Admission `json:"admission,omitempty"`
+}
+
+// AppliedPlan is the last plan that was allowed. It is applied, and kept in
+// repair, until another is allowed.
+type AppliedPlan struct {
+	// Plan is the plan.
+	Plan PlanSummary `json:"plan"`
+	// Admission is the judgement that allowed it.
+	Admission Admission `json:"admission"`
+	// Cluster is where it is applied, when that is another cluster.
+	// +optional
+	Cluster *RemoteCluster `json:"cluster,omitempty"`
+	// Pending lists the first objects that are not yet applied, ready or pruned, and why.
+	// +optional
+	Pending []PendingObject `json:"pending,omitempty"`
+	// NotRunning counts workloads that are stored but not waited for, because
+	// the embedded control plane has no nodes.
+	// +optional
+	NotRunning int32 `json:"notRunning,omitempty"`
+}
+
+// PendingObject is an object that is not as its plan wants it.
+type PendingObject struct {
+	// Object is the kind, namespace and name.
+	Object string `json:"object"`
+	// Reason is Failed, Conflict, NotReady, Waiting, Deleting or Held.
+	Reason string `json:"reason"`
+	// Message gives the details.
+	// +optional
+	Message string `json:"message,omitempty"`
+}
+
+// BlockReason says why a Composition is Blocked.
+type BlockReason string
+
+// A conflict ends by itself when the other Composition lets go. The others need a change.
+const (
+	BlockEmptyOutput  BlockReason = "EmptyOutput"
+	BlockNotPermitted BlockReason = "NotPermitted"
+	BlockConflict     BlockReason = "Conflict"
+	BlockPlanLost     BlockReason = "PlanLost"
+)
+
+// Block is what keeps the current plan from being applied in full.
+type Block struct {
+	// Reason is EmptyOutput, NotPermitted, Conflict or PlanLost.
+	Reason BlockReason `json:"reason"`
+	// Message gives the cause and the remedy.
+	Message string `json:"message"`
+}
+
+// The reasons of a DependencyStatus and of its entries.
+const (
+	WaitingOnDependencies = "WaitingOnDependencies"
+	WaitingOnDependents   = "WaitingOnDependents"
+	CircularDependency    = "CircularDependency"
+	DependencyNotFound    = "DependencyNotFound"
+	DependencyNotReady    = "DependencyNotReady"
+	DependentNotDeleted   = "DependentNotDeleted"
+)
+
+// DependencyStatus says which Compositions this one waits for.
+type DependencyStatus struct {
+	// Blocked is true while it waits.
+	Blocked bool `json:"blocked"`
+	// Reason is WaitingOnDependencies, WaitingOnDependents or CircularDependency.
+	Reason string `json:"reason"`
+	// BlockedBy lists the Compositions.
+	// +optional
+	BlockedBy []BlockingComposition `json:"blockedBy,omitempty"`
+}
+
+// BlockingComposition is one Composition that another waits for.
+type BlockingComposition struct {
+	// Name of the Composition.
+	Name string `json:"name"`
+	// Namespace of the Composition.
+	Namespace string `json:"namespace"`
+	// Reason is DependencyNotFound, DependencyNotReady or DependentNotDeleted.
+	Reason string `json:"reason"`
+}
+
+// CompositionStatus follows a plan from synthesis to running objects.
+type CompositionStatus struct {
+	CommonStatus `json:",inline"`
+	// Simplified is the summary for people.
+	// +optional
+	Simplified SimplifiedStatus `json:"simplified,omitempty"`
+	// InFlightSynthesis is being produced, or has failed and will be tried again.
+	// +optional
+	InFlightSynthesis *Synthesis `json:"inFlightSynthesis,omitempty"`
+	// CurrentSynthesis is the newest one that succeeded. Its plan is applied once it is allowed.
+	// +optional
+	CurrentSynthesis *Synthesis `json:"currentSynthesis,omitempty"`
+	// PreviousSynthesis is the one before.
+	// +optional
+	PreviousSynthesis *Synthesis `json:"previousSynthesis,omitempty"`
+	// Applied is what runs: the last plan that was allowed.
+	// +optional
+	Applied *AppliedPlan `json:"applied,omitempty"`
+	// Review is the judgement of what runs by policies that changed after it was allowed.
+	// +optional
+	Review *Admission `json:"review,omitempty"`
+	// Blocked is present while the summary is Blocked.
+	// +optional
+	Blocked *Block `json:"blocked,omitempty"`
+	// InputRevisions are the inputs as last seen.
+	// +optional
+	InputRevisions []InputRevision `json:"inputRevisions,omitempty"`
+	// DependencyStatus is present while the Composition waits for others.
+	// +optional
+	DependencyStatus *DependencyStatus `json:"dependencyStatus,omitempty"`
+}
+
+// SynthesisOfSpec returns the current synthesis if it was made from the spec
+// as it stands, and otherwise nil.
+func (c *Composition) SynthesisOfSpec() *Synthesis {
+	if current := c.Status.CurrentSynthesis; current != nil && current.ObservedCompositionGeneration == c.Generation {
+		return current
+	}
+	return nil
+}

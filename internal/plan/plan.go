@@ -1,0 +1,142 @@
+// Package plan holds what a synthesis proposes: the objects, what they change,
+// and the digest by which gates, approvals and the applier all refer to them.
+package plan
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+)
+
+// format is the version of a stored plan.
+const format = 1
+
+// Action is what a plan does to one object.
+type Action string
+
+// An object that stays as it is has no change.
+const (
+	Create Action = "create"
+	Update Action = "update"
+	Adopt  Action = "adopt"
+	Patch  Action = "patch"
+	Delete Action = "delete"
+	Orphan Action = "orphan"
+)
+
+// Change is one difference between a plan and what ran when it was made.
+type Change struct {
+	Action Action `json:"action"`
+	Ref
+}
+
+// Target is where a plan is applied, and by whom.
+type Target struct {
+	// Cluster is the API server's URL, or empty for the Composition's own cluster.
+	Cluster string `json:"cluster,omitempty"`
+	// Namespace received the objects that named none.
+	Namespace string `json:"namespace"`
+	// Account is the service account of the Composition's namespace.
+	Account string `json:"account"`
+}
+
+// Content is the part of a plan that does not depend on what ran before.
+type Content struct {
+	Composition types.UID `json:"composition"`
+	Target      Target    `json:"target"`
+	// Source is the commit that the objects came from, if any.
+	Source  *v1.Checkout `json:"source,omitempty"`
+	Objects []Object     `json:"objects"`
+}
+
+// Plan is sealed by New or Store.Load, and must not be changed afterwards.
+type Plan struct {
+	Content
+	Changes []Change `json:"changes"`
+
+	digest string
+}
+
+// stored is the document whose bytes the digest covers.
+type stored struct {
+	Format int `json:"format"`
+	*Plan
+}
+
+// New seals a plan.
+func New(content Content, changes []Change) (*Plan, error) {
+	p := &Plan{Content: content, Changes: changes}
+	raw, err := p.encode()
+	if err != nil {
+		return nil, err
+	}
+	p.digest = digestOf(raw)
+	return p, nil
+}
+
+func (p *Plan) encode() ([]byte, error) {
+	raw, err := json.Marshal(stored{Format: format, Plan: p})
+	if err != nil {
+		return nil, fmt.Errorf("encoding the plan: %w", err)
+	}
+	return raw, nil
+}
+
+func digestOf(raw []byte) string {
+	sum := sha256.Sum256(raw)
+	return "sha256:" + hex.EncodeToString(sum[:])
+}
+
+// Digest covers everything in the plan.
+func (p *Plan) Digest() string { return p.digest }
+
+// Ref is the address that the plan has once it is stored.
+func (p *Plan) Ref() v1.PlanRef {
+	const start = len("sha256:")
+	return v1.PlanRef{Name: "sluice-plan-" + p.digest[start:start+24], Digest: p.digest}
+}
+
+// Revision is the commit that the objects came from, or empty.
+func (c *Content) Revision() string {
+	if c.Source == nil {
+		return ""
+	}
+	return c.Source.Revision
+}
+
+// SameContent reports whether two plans put the same objects of the same
+// commit in the same place, whatever each had to change to get there.
+func (c *Content) SameContent(other *Content) bool {
+	if c.Composition != other.Composition || c.Target != other.Target ||
+		c.Revision() != other.Revision() || len(c.Objects) != len(other.Objects) {
+		return false
+	}
+	for i := range c.Objects {
+		if !c.Objects[i].Equal(other.Objects[i]) {
+			return false
+		}
+	}
+	return true
+}
+
+// Summary describes the plan for a status.
+func (p *Plan) Summary() v1.PlanSummary {
+	counts := map[Action]int32{}
+	for _, change := range p.Changes {
+		counts[change.Action]++
+	}
+	return v1.PlanSummary{
+		PlanRef:  p.Ref(),
+		Revision: p.Revision(),
+		Objects:  int32(len(p.Objects)),
+		Changes: v1.ChangeCounts{
+			Create: counts[Create], Update: counts[Update], Adopt: counts[Adopt],
+			Patch: counts[Patch], Delete: counts[Delete], Orphan: counts[Orphan],
+		},
+	}
+}
