@@ -1,0 +1,57 @@
+// Package gitsource opens the repositories that API objects name.
+package gitsource
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/source"
+)
+
+// Open returns the mirror of a Checkout's repository, with the credentials of its Secret.
+// source.ReasonOf gives a condition's reason for the error.
+func Open(ctx context.Context, secrets client.Reader, mirrors *source.Cache, namespace string, checkout v1alpha1.Checkout) (*source.Mirror, error) {
+	credentials, err := Credentials(ctx, secrets, namespace, checkout.SecretRef)
+	if err != nil {
+		return nil, err
+	}
+	return mirrors.Mirror(source.Remote{URL: checkout.Repository, Credentials: credentials})
+}
+
+// Credentials reads a repository's Secret; a nil ref gives none. It knows the
+// keys of Kubernetes' basic-auth and ssh-auth Secrets, and those that Flux uses.
+func Credentials(ctx context.Context, secrets client.Reader, namespace string, ref *v1alpha1.LocalRef) (source.Credentials, error) {
+	if ref == nil {
+		return source.Credentials{}, nil
+	}
+	var secret corev1.Secret
+	if err := secrets.Get(ctx, client.ObjectKey{Namespace: namespace, Name: ref.Name}, &secret); apierrors.IsNotFound(err) {
+		return source.Credentials{}, source.Errorf(source.InvalidCredentials,
+			"secretRef names the Secret %q, which is not in namespace %q; create it, or remove secretRef", ref.Name, namespace)
+	} else if err != nil {
+		return source.Credentials{}, fmt.Errorf("reading the Secret %q: %w", ref.Name, err)
+	}
+	// A value that was read from a file often ends in a newline that is no part of it.
+	value := func(key string) string { return strings.TrimRight(string(secret.Data[key]), "\r\n") }
+	credentials := source.Credentials{
+		Username:    value("username"),
+		Password:    cmp.Or(value("token"), value("password")),
+		BearerToken: value("bearerToken"),
+		CA:          cmp.Or(value("ca.crt"), value("caFile")),
+		PrivateKey:  cmp.Or(value("identity"), value(corev1.SSHAuthPrivateKey)),
+		Passphrase:  cmp.Or(value("passphrase"), value("password")),
+		KnownHosts:  value("known_hosts"),
+	}
+	if credentials == (source.Credentials{}) {
+		return credentials, source.Errorf(source.InvalidCredentials, "the Secret %q holds no credentials; give it token, or username "+
+			"and password, or ca.crt, for HTTPS, or identity and known_hosts for SSH", ref.Name)
+	}
+	return credentials, nil
+}

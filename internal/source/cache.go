@@ -1,0 +1,104 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"sluice.dev/sluice/internal/limits"
+)
+
+// DefaultTimeout is how long a server may stay silent when Options names no other time.
+const DefaultTimeout = 30 * time.Second
+
+// Options configure a Cache.
+type Options struct {
+	// Dir holds the mirrors. It may be deleted while no Cache uses it.
+	Dir string
+	// Timeout bounds a listing of refs, and each silence during a fetch.
+	Timeout time.Duration
+	// Limits bound a file, a checkout and a fetch. The zero value means limits.Default.
+	Limits limits.Limits
+	// AllowLocal permits repositories on this machine's disk.
+	AllowLocal bool
+}
+
+// Cache keeps one Mirror for each repository and credential. Two credentials
+// never share one, so that nobody reads what another's credential fetched.
+type Cache struct {
+	options Options
+	mu      sync.Mutex
+	mirrors map[string]*Mirror
+}
+
+// NewCache returns a cache in options.Dir, which is created when it is first needed.
+func NewCache(options Options) *Cache {
+	options.Timeout = cmp.Or(options.Timeout, DefaultTimeout)
+	options.Limits = cmp.Or(options.Limits, limits.Default())
+	return &Cache{options: options, mirrors: map[string]*Mirror{}}
+}
+
+// Mirror returns the mirror of a remote. It checks the URL and the form of the
+// credentials, and makes no request.
+func (c *Cache) Mirror(remote Remote) (*Mirror, error) {
+	key := remote.key()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if mirror := c.mirrors[key]; mirror != nil {
+		return mirror, nil
+	}
+	address, err := ParseAddress(remote.URL)
+	if err != nil {
+		return nil, err
+	}
+	if address.Scheme == "file" && !c.options.AllowLocal {
+		return nil, Errorf(InvalidURL, "%s is a local path, which only an embedded control plane reads; use an https or ssh URL", remote)
+	}
+	dial, err := newDialer(address, remote.Credentials)
+	if err != nil {
+		return nil, err
+	}
+	mirror := &Mirror{cache: c, remote: remote, address: address, dial: dial,
+		dir: filepath.Join(c.folder(), key), listing: newTurn(), fetching: newTurn()}
+	c.mirrors[key] = mirror
+	return mirror, nil
+}
+
+// folder carries the version of the mirrors' layout.
+func (c *Cache) folder() string { return filepath.Join(c.options.Dir, "v1") }
+
+// Mirror is the local copy of a repository. It is safe for concurrent use.
+// Methods that take a revision fetch it when the mirror lacks it; a revision is
+// a commit's hash, in full or abbreviated, or the name of a branch, tag or ref.
+type Mirror struct {
+	cache   *Cache
+	remote  Remote
+	address Address
+	dial    dialer
+	dir     string
+
+	listing turn
+	listed  listing
+
+	fetching turn
+	// files is held for writing while packs are removed.
+	files sync.RWMutex
+}
+
+// turn is a lock that a waiter can give up on.
+type turn chan struct{}
+
+func newTurn() turn { return make(turn, 1) }
+
+func (t turn) take(ctx context.Context) error {
+	select {
+	case t <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (t turn) release() { <-t }

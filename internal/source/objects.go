@@ -1,0 +1,253 @@
+package source
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-git/go-billy/v5/osfs"
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/cache"
+	"github.com/go-git/go-git/v5/plumbing/filemode"
+	"github.com/go-git/go-git/v5/plumbing/object"
+	"github.com/go-git/go-git/v5/storage/filesystem"
+
+	"sluice.dev/sluice/internal/limits"
+)
+
+// objects is one operation's view of a mirror. go-git's storage is not safe
+// for concurrent use, and an idle mirror should hold no memory, so each
+// operation opens its own.
+type objects struct {
+	*filesystem.Storage
+	unlock func()
+}
+
+func openStorage(dir string) *filesystem.Storage {
+	return filesystem.NewStorageWithOptions(osfs.New(dir), cache.NewObjectLRU(32*cache.MiByte),
+		filesystem.Options{MaxOpenDescriptors: 16, LargeObjectThreshold: int64(4 * limits.MiB)})
+}
+
+func (m *Mirror) open() objects {
+	m.files.RLock()
+	// The folder's time tells Collect when the mirror was last used. It may not exist yet.
+	_ = os.Chtimes(m.dir, time.Time{}, time.Now())
+	return objects{Storage: openStorage(m.dir), unlock: m.files.RUnlock}
+}
+
+func (o objects) close() {
+	_ = o.Close()
+	o.unlock()
+}
+
+func (o objects) has(hash plumbing.Hash) bool { return o.HasEncodedObject(hash) == nil }
+
+// find returns the commit that a full or abbreviated hash names, or "" if the mirror lacks it.
+// A pack is stored whole or not at all, so a commit that is present has all its files.
+func (m *Mirror) find(revision string) (string, error) {
+	commits, err := m.commitsNamed(strings.ToLower(revision))
+	switch {
+	case err != nil:
+		// A mirror is only a copy: one that a crash or a full disk damaged is fetched again.
+		return "", m.remove()
+	case len(commits) > 1:
+		return "", Errorf(RevisionNotFound, "%q is the start of several commits of %s; write the full hash", revision, m.remote)
+	case len(commits) == 1:
+		return commits[0], nil
+	}
+	return "", nil
+}
+
+func (m *Mirror) commitsNamed(revision string) ([]string, error) {
+	store := m.open()
+	defer store.close()
+	hashes := []plumbing.Hash{plumbing.NewHash(revision)}
+	if !plumbing.IsHash(revision) {
+		prefix, err := hex.DecodeString(revision[:len(revision)&^1])
+		if err != nil {
+			return nil, err
+		}
+		if hashes, err = store.HashesWithPrefix(prefix); err != nil {
+			return nil, err
+		}
+	}
+	var commits []string
+	for _, hash := range hashes {
+		if !strings.HasPrefix(hash.String(), revision) || slices.Contains(commits, hash.String()) {
+			continue
+		}
+		if _, err := store.EncodedObject(plumbing.CommitObject, hash); err == nil {
+			commits = append(commits, hash.String())
+		} else if !errors.Is(err, plumbing.ErrObjectNotFound) {
+			return nil, err
+		}
+	}
+	return commits, nil
+}
+
+func (m *Mirror) remove() error {
+	m.files.Lock()
+	defer m.files.Unlock()
+	return os.RemoveAll(m.dir)
+}
+
+// withCommit fetches a revision and calls use with its commit and root tree.
+func (m *Mirror) withCommit(ctx context.Context, revision string, use func(objects, *object.Commit, *object.Tree) error) error {
+	hash, err := m.Fetch(ctx, revision)
+	if err != nil {
+		return err
+	}
+	store := m.open()
+	defer store.close()
+	commit, err := object.GetCommit(store, plumbing.NewHash(hash))
+	if err != nil {
+		return fmt.Errorf("reading commit %s: %w", hash, err)
+	}
+	root, err := commit.Tree()
+	if err != nil {
+		return fmt.Errorf("reading the files of commit %s: %w", hash, err)
+	}
+	return use(store, commit, root)
+}
+
+// Commit holds the facts of a commit. All but the hashes is text that its author chose.
+type Commit struct {
+	Hash, Tree        string
+	Parents           []string
+	Message           string
+	Author, Committer Signature
+}
+
+// Signature says who made a commit, and when.
+type Signature struct {
+	Name, Email string
+	When        time.Time
+}
+
+// Commit returns the facts of a revision's commit.
+func (m *Mirror) Commit(ctx context.Context, revision string) (Commit, error) {
+	var facts Commit
+	err := m.withCommit(ctx, revision, func(_ objects, commit *object.Commit, _ *object.Tree) error {
+		facts = Commit{Hash: commit.Hash.String(), Tree: commit.TreeHash.String(), Message: strings.TrimRight(commit.Message, "\n"),
+			Author: Signature(commit.Author), Committer: Signature(commit.Committer)}
+		for _, parent := range commit.ParentHashes {
+			facts.Parents = append(facts.Parents, parent.String())
+		}
+		return nil
+	})
+	return facts, err
+}
+
+// ReadFile returns a file's content at a revision, following links within the
+// repository. The error for a missing file matches fs.ErrNotExist.
+func (m *Mirror) ReadFile(ctx context.Context, revision, name string) ([]byte, error) {
+	var content []byte
+	err := m.withCommit(ctx, revision, func(store objects, commit *object.Commit, root *object.Tree) error {
+		const mostLinks = 8
+		current := cleanPath(name)
+		for range mostLinks {
+			entry, err := store.lookUp(root, current)
+			if err != nil {
+				return err
+			}
+			if !entry.Mode.IsFile() {
+				break
+			}
+			if content, err = store.read(entry.Hash, name, m.cache.options.Limits.FileSize); err != nil {
+				return err
+			}
+			if entry.Mode != filemode.Symlink {
+				return Omissions(lfsPointer(name, content)).Within(".")
+			}
+			current = path.Join(path.Dir(current), string(content))
+		}
+		return Errorf(FileNotFound, "commit %.12s of %s has no file %q; commit it, or correct the path", commit.Hash, m.remote, name)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return content, nil
+}
+
+// lookUp returns the entry at a clean path; its mode is filemode.Empty if there is none.
+// A path that leads into a submodule gives that entry, under the name of its own path.
+func (o objects) lookUp(root *object.Tree, name string) (object.TreeEntry, error) {
+	found := object.TreeEntry{Name: ".", Mode: filemode.Dir, Hash: root.Hash}
+	if name == "." {
+		return found, nil
+	}
+	for part := range strings.SplitSeq(name, "/") {
+		if found.Mode == filemode.Submodule {
+			return found, nil
+		}
+		if found.Mode != filemode.Dir {
+			return object.TreeEntry{}, nil
+		}
+		tree, err := object.GetTree(o, found.Hash)
+		if err != nil {
+			return object.TreeEntry{}, err
+		}
+		index := slices.IndexFunc(tree.Entries, func(entry object.TreeEntry) bool { return entry.Name == part })
+		if index < 0 {
+			return object.TreeEntry{}, nil
+		}
+		found = object.TreeEntry{Name: path.Join(found.Name, part), Mode: tree.Entries[index].Mode, Hash: tree.Entries[index].Hash}
+	}
+	return found, nil
+}
+
+func (o objects) read(hash plumbing.Hash, name string, limit limits.Size) ([]byte, error) {
+	blob, err := o.EncodedObject(plumbing.BlobObject, hash)
+	if err != nil {
+		return nil, err
+	}
+	if limits.Size(blob.Size()) > limit {
+		return nil, limits.Exceeded(fmt.Sprintf("the file %q", name), limit, limits.FileSizeFlag)
+	}
+	reader, err := blob.Reader()
+	if err != nil {
+		return nil, err
+	}
+	content, err := io.ReadAll(reader)
+	return content, errors.Join(err, reader.Close())
+}
+
+// walk visits the entries below a tree, each named by its whole path. It
+// enters a folder only when visit says so.
+func (o objects) walk(ctx context.Context, folder object.TreeEntry, visit func(object.TreeEntry) (enter bool, err error)) error {
+	const longestPath = 4096
+	if len(folder.Name) > longestPath {
+		return Errorf(InvalidPath, "the commit has a path of more than %d bytes, starting %.60q; shorten it", longestPath, folder.Name)
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	tree, err := object.GetTree(o, folder.Hash)
+	if err != nil {
+		return err
+	}
+	for _, entry := range tree.Entries {
+		if entry.Name == "" || entry.Name == "." || entry.Name == ".." || strings.EqualFold(entry.Name, ".git") || strings.Contains(entry.Name, "/") {
+			return Errorf(InvalidPath, "the commit has an entry %q in %q, a name that git does not allow; remove it", entry.Name, folder.Name)
+		}
+		entry.Name = path.Join(folder.Name, entry.Name)
+		enter, err := visit(entry)
+		if err == nil && enter && entry.Mode == filemode.Dir {
+			err = o.walk(ctx, entry, visit)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// cleanPath reads "./app/", "/app" and "app" alike.
+func cleanPath(name string) string { return path.Clean(strings.TrimLeft(name, "/")) }
