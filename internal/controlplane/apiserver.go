@@ -5,17 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"runtime/debug"
 	"time"
 
 	"github.com/spf13/pflag"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/version"
+	kubeversion "k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/component-base/compatibility"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
+
+	"sluice.dev/sluice/internal/version"
 )
 
 const startTimeout = 3 * time.Minute
@@ -151,14 +152,8 @@ func serveAPI(ctx context.Context, listener net.Listener, keys *keyring, store *
 // Kubernetes' own linker flags the server reports a version that kubectl cannot parse.
 type linkedVersion struct{ compatibility.EffectiveVersion }
 
-func (v linkedVersion) Info() *version.Info {
+func (v linkedVersion) Info() *kubeversion.Info {
 	info := v.EffectiveVersion.Info()
-	if build, ok := debug.ReadBuildInfo(); ok {
-		for _, module := range build.Deps {
-			if module.Path == "k8s.io/kubernetes" {
-				info.GitVersion, info.GitCommit = module.Version, ""
-			}
-		}
-	}
+	info.GitVersion, info.GitCommit = version.Get().Kubernetes, ""
 	return info
 }

@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"sluice.dev/sluice/internal/cli/exit"
+)
+
+// selection narrows a command that names a kind to some of its objects.
+type selection struct {
+	labels        string
+	allNamespaces bool
+}
+
+func (s *selection) addLabelFlag(flags *pflag.FlagSet) {
+	flags.StringVarP(&s.labels, "selector", "l", "", "only objects with these labels, such as team=web,tier!=test")
+}
+
+func (s *selection) addNamespaceFlag(flags *pflag.FlagSet) {
+	flags.BoolVarP(&s.allNamespaces, "all-namespaces", "A", false, "look in every namespace")
+}
+
+func (s *selection) check(targets []target) error {
+	if _, err := labels.Parse(s.labels); err != nil {
+		return exit.Usage(fmt.Errorf("--selector %q: %w; write it like team=web,tier!=test", s.labels, err))
+	}
+	if slices.ContainsFunc(targets, func(t target) bool { return t.name != "" }) && (s.labels != "" || s.allNamespaces) {
+		return exit.Usage(errors.New("a name cannot be combined with --selector or --all-namespaces; drop one of them"))
+	}
+	return nil
+}
+
+// namespaceFor is empty where every namespace, or none, applies.
+func (s *selection) namespaceFor(conn *connection, t target) string {
+	if s.allNamespaces || !t.namespaced {
+		return ""
+	}
+	return conn.namespace
+}
+
+// read returns the objects of one target, without their managed fields.
+func (s *selection) read(ctx context.Context, conn *connection, t target) ([]*unstructured.Unstructured, error) {
+	if t.name != "" {
+		object := t.object(conn.namespace, t.name)
+		if err := conn.Get(ctx, client.ObjectKeyFromObject(object), object); err != nil {
+			return nil, conn.explainAbsent(t, err)
+		}
+		object.SetManagedFields(nil)
+		return []*unstructured.Unstructured{object}, nil
+	}
+	selector, err := labels.Parse(s.labels)
+	if err != nil {
+		return nil, err
+	}
+	list := t.list()
+	if err := conn.List(ctx, list, client.InNamespace(s.namespaceFor(conn, t)), client.MatchingLabelsSelector{Selector: selector}); err != nil {
+		return nil, fmt.Errorf("listing %s: %w", t.plural, err)
+	}
+	objects := make([]*unstructured.Unstructured, len(list.Items))
+	for i := range list.Items {
+		objects[i] = &list.Items[i]
+		objects[i].SetManagedFields(nil)
+	}
+	return objects, nil
+}
+
+func (s *selection) readAll(ctx context.Context, conn *connection, targets []target) ([]*unstructured.Unstructured, error) {
+	all := []*unstructured.Unstructured{}
+	for _, t := range targets {
+		objects, err := s.read(ctx, conn, t)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, objects...)
+	}
+	return all, nil
+}
+
+// resolve connects, and reads a command's arguments as targets.
+func (s *selection) resolve(ctx context.Context, a *app, args []string) (*connection, []target, error) {
+	conn, err := a.connect(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	targets, err := conn.targets(args)
+	if err != nil {
+		return nil, nil, err
+	}
+	return conn, targets, s.check(targets)
+}
