@@ -1,0 +1,308 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+func init() { register(&Release{}, &ReleaseList{}) }
+
+// StageAnnotation names the stage that a Composition belongs to.
+const StageAnnotation = Group + "/stage"
+
+// StageDeletionPolicy says what becomes of a stage's objects when the stage is removed.
+// +kubebuilder:validation:Enum=Orphan;Delete
+type StageDeletionPolicy string
+
+// The deletion policies.
+const (
+	StageOrphan StageDeletionPolicy = "Orphan"
+	StageDelete StageDeletionPolicy = "Delete"
+)
+
+// Stage is one place that a delivery releases to.
+type Stage struct {
+	// Name of the stage. Its Composition is named <delivery>-<name>.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	Name string `json:"name"`
+	// Composition is the spec of the stage's Composition. Sluice adds the commit and the build.
+	// +kubebuilder:validation:XValidation:rule="!has(self.source) || !(has(self.source.repository) || has(self.source.revision) || has(self.source.ref) || has(self.source.secretRef))",message="a stage's source takes only path; the repository, ref, revision and secretRef are the delivery's"
+	// +kubebuilder:validation:XValidation:rule="!has(self.build)",message="remove build; Sluice fills it in from the build that is released"
+	// +kubebuilder:validation:XValidation:rule="!has(self.pinnedPlan)",message="remove pinnedPlan; use `sluice rollback`"
+	// +kubebuilder:validation:XValidation:rule="!has(self.suspend) || !self.suspend",message="remove suspend; use `sluice suspend --stage`"
+	Composition CompositionSpec `json:"composition"`
+	// Verify lists policies, such as a smoke test, that must allow the live objects. Otherwise the stage is rolled back.
+	// +optional
+	// +kubebuilder:validation:MaxItems=50
+	Verify []Gate `json:"verify,omitempty"`
+	// Timeout is how long an allowed plan may take to become ready, and then to be
+	// verified, before the stage is rolled back. The default is 10m.
+	// +optional
+	Timeout Duration `json:"timeout,omitempty"`
+	// DeletionPolicy says what becomes of the objects when the stage or its delivery
+	// is removed: Orphan (the default) leaves them running, and Delete removes them.
+	// +optional
+	DeletionPolicy StageDeletionPolicy `json:"deletionPolicy,omitempty"`
+}
+
+// StageComposition returns the name of a stage's Composition.
+func StageComposition(delivery, stage string) string { return delivery + "-" + stage }
+
+// ReleaseBuild is the build that a Release delivers.
+type ReleaseBuild struct {
+	// Name of the BuildRun, or of the Argo Workflow.
+	Name string `json:"name"`
+	// Revision is the commit that was built. It is older than the Release's when a later commit returns to that state.
+	Revision string `json:"revision"`
+	// Outputs maps a job to its outputs.
+	// +optional
+	Outputs map[string]map[string]string `json:"outputs,omitempty"`
+}
+
+// RollbackRequest asks that a stage go back to what an earlier Release ran there.
+type RollbackRequest struct {
+	// Stage is the name of the stage.
+	// +kubebuilder:validation:MaxLength=63
+	Stage string `json:"stage"`
+	// To names a Release that succeeded in the stage.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	To string `json:"to"`
+}
+
+// ReleaseSpec is one state of a repository, its build, and the stages as they were then.
+//
+// +kubebuilder:validation:XValidation:rule="self.delivery == oldSelf.delivery && self.sequence == oldSelf.sequence && self.repository == oldSelf.repository && self.revision == oldSelf.revision",message="a Release is a record and cannot be changed; push a commit, or use `sluice retry`"
+type ReleaseSpec struct {
+	// Delivery names the ProjectDelivery.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	Delivery string `json:"delivery"`
+	// Sequence orders the Releases of a delivery. Only the one with the highest acts.
+	// +kubebuilder:validation:Minimum=1
+	Sequence int64 `json:"sequence"`
+	// Repository is where the commit is.
+	// +kubebuilder:validation:MinLength=1
+	Repository string `json:"repository"`
+	// Ref is the branch or tag that the commit came from.
+	// +optional
+	Ref string `json:"ref,omitempty"`
+	// Revision is the commit.
+	// +kubebuilder:validation:MinLength=1
+	Revision string `json:"revision"`
+	// SecretRef names the Secret that holds the repository's credentials.
+	// +optional
+	SecretRef *LocalRef `json:"secretRef,omitempty"`
+	// Build is absent when the delivery builds nothing.
+	// +optional
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="the build of a Release cannot be changed"
+	Build *ReleaseBuild `json:"build,omitempty"`
+	// Stages run in this order.
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=50
+	Stages []Stage `json:"stages"`
+	// Rollbacks are written by `sluice rollback`. Only those of the newest Release count.
+	// +optional
+	// +listType=map
+	// +listMapKey=stage
+	// +kubebuilder:validation:MaxItems=50
+	Rollbacks []RollbackRequest `json:"rollbacks,omitempty"`
+}
+
+// ReleasePhase is where a Release stands.
+// +kubebuilder:validation:Enum=Progressing;AwaitingApproval;Succeeded;Denied;Failed;RolledBack;Superseded
+type ReleasePhase string
+
+// The phases of a Release. While it is the newest, one that was stopped
+// before its apply goes on when the cause is removed.
+const (
+	ReleaseProgressing      ReleasePhase = "Progressing"
+	ReleaseAwaitingApproval ReleasePhase = "AwaitingApproval"
+	ReleaseSucceeded        ReleasePhase = "Succeeded"
+	ReleaseDenied           ReleasePhase = "Denied"
+	ReleaseFailed           ReleasePhase = "Failed"
+	ReleaseRolledBack       ReleasePhase = "RolledBack"
+	ReleaseSuperseded       ReleasePhase = "Superseded"
+)
+
+// Finished reports whether the Release has a result.
+func (p ReleasePhase) Finished() bool {
+	return p != "" && p != ReleaseProgressing && p != ReleaseAwaitingApproval
+}
+
+// StagePhase is where a stage, or its rollback, stands.
+type StagePhase string
+
+// The phases of a stage. Blocked means that no plan could be made or judged; Failed comes after an apply.
+const (
+	StagePending          StagePhase = "Pending"
+	StageSuspended        StagePhase = "Suspended"
+	StageRendering        StagePhase = "Rendering"
+	StageBlocked          StagePhase = "Blocked"
+	StageGating           StagePhase = "Gating"
+	StageDenied           StagePhase = "Denied"
+	StageAwaitingApproval StagePhase = "AwaitingApproval"
+	StageApplying         StagePhase = "Applying"
+	StageVerifying        StagePhase = "Verifying"
+	StageSucceeded        StagePhase = "Succeeded"
+	StageFailed           StagePhase = "Failed"
+	StageRollingBack      StagePhase = "RollingBack"
+	StageRolledBack       StagePhase = "RolledBack"
+	StageSuperseded       StagePhase = "Superseded"
+)
+
+// Rollout is the way of one plan into a stage. Its parts follow each other:
+// render from startTime, gates from plannedTime, approval from
+// approvalRequestTime, gates again from approvalTime, apply from allowedTime,
+// readiness from appliedTime, and verify from readyTime to completionTime.
+type Rollout struct {
+	// Phase is Pending, Suspended, Rendering, Blocked, Gating, Denied, AwaitingApproval, Applying,
+	// Verifying, Succeeded, Failed, RollingBack, RolledBack or Superseded.
+	Phase StagePhase `json:"phase"`
+	// Message says what it waits for, or why it stopped.
+	// +optional
+	Message string `json:"message,omitempty"`
+	// Plan has the plan's digest and its change counts.
+	// +optional
+	Plan *PlanSummary `json:"plan,omitempty"`
+	// Verdicts are those of the gates.
+	// +optional
+	Verdicts []GateVerdict `json:"verdicts,omitempty"`
+	// Approver is the user who approved the plan.
+	// +optional
+	Approver string `json:"approver,omitempty"`
+	// Approval names that user's Approval.
+	// +optional
+	Approval string `json:"approval,omitempty"`
+	// StartTime is when it began.
+	// +optional
+	StartTime *metav1.MicroTime `json:"startTime,omitempty"`
+	// PlannedTime is when the plan was stored.
+	// +optional
+	PlannedTime *metav1.MicroTime `json:"plannedTime,omitempty"`
+	// ApprovalRequestTime is when the gates had allowed the plan and it began to wait for a person.
+	// +optional
+	ApprovalRequestTime *metav1.MicroTime `json:"approvalRequestTime,omitempty"`
+	// ApprovalTime is when that wait ended.
+	// +optional
+	ApprovalTime *metav1.MicroTime `json:"approvalTime,omitempty"`
+	// AllowedTime is when the apply began.
+	// +optional
+	AllowedTime *metav1.MicroTime `json:"allowedTime,omitempty"`
+	// AppliedTime is when every object had been applied.
+	// +optional
+	AppliedTime *metav1.MicroTime `json:"appliedTime,omitempty"`
+	// ReadyTime is when every object was ready.
+	// +optional
+	ReadyTime *metav1.MicroTime `json:"readyTime,omitempty"`
+	// CompletionTime is when it succeeded or stopped.
+	// +optional
+	CompletionTime *metav1.MicroTime `json:"completionTime,omitempty"`
+	// Deadline is when the present wait for readiness or verification fails. A suspension starts it anew.
+	// +optional
+	Deadline *metav1.MicroTime `json:"deadline,omitempty"`
+}
+
+// StageRollback is the return of a stage to the plan of an earlier Release.
+type StageRollback struct {
+	// To names that Release.
+	To string `json:"to"`
+	// Revision is its commit.
+	// +optional
+	Revision string `json:"revision,omitempty"`
+	// Reason says why the stage goes back.
+	Reason string `json:"reason"`
+	// PinnedPlan is the stored plan whose objects are applied again.
+	// +optional
+	PinnedPlan *PlanRef `json:"pinnedPlan,omitempty"`
+	Rollout    `json:",inline"`
+}
+
+// StageStatus is what a Release did in one stage.
+type StageStatus struct {
+	// Name of the stage.
+	Name string `json:"name"`
+	// Composition names the stage's Composition.
+	Composition string `json:"composition"`
+	Rollout     `json:",inline"`
+	// Verification holds the verdicts of the verify policies.
+	// +optional
+	Verification *Admission `json:"verification,omitempty"`
+	// Good is set for good once the plan was ready and verified. Only such a plan can be rolled back to.
+	// +optional
+	Good bool `json:"good,omitempty"`
+	// Live is true while the stage runs this Release.
+	// +optional
+	Live bool `json:"live,omitempty"`
+	// Rollback is set when the stage went back, or is going back, to an earlier Release.
+	// +optional
+	Rollback *StageRollback `json:"rollback,omitempty"`
+}
+
+// ReleaseStatus is the record of a Release.
+type ReleaseStatus struct {
+	CommonStatus `json:",inline"`
+	// Phase is Progressing, AwaitingApproval, Succeeded, Denied, Failed, RolledBack or Superseded.
+	// +optional
+	Phase ReleasePhase `json:"phase,omitempty"`
+	// Message says what the Release waits for, or how it ended.
+	// +optional
+	Message string `json:"message,omitempty"`
+	// Stages has one entry for each stage of the spec.
+	// +optional
+	Stages []StageStatus `json:"stages,omitempty"`
+	// Commit is the start of the revision.
+	// +optional
+	Commit string `json:"commit,omitempty"`
+	// LiveIn lists the stages that run this Release now, with commas between them.
+	// +optional
+	LiveIn string `json:"liveIn,omitempty"`
+	// ApprovedBy lists the approvers, with commas between them.
+	// +optional
+	ApprovedBy string `json:"approvedBy,omitempty"`
+	// StartTime is when the first stage began.
+	// +optional
+	StartTime *metav1.MicroTime `json:"startTime,omitempty"`
+	// CompletionTime is when the Release got its result.
+	// +optional
+	CompletionTime *metav1.MicroTime `json:"completionTime,omitempty"`
+}
+
+// Stage returns the status of the named stage, or nil.
+func (s *ReleaseStatus) Stage(name string) *StageStatus {
+	for i := range s.Stages {
+		if s.Stages[i].Name == name {
+			return &s.Stages[i]
+		}
+	}
+	return nil
+}
+
+// Release is one delivered state on its way through a delivery's stages, and afterwards the record of it.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:categories=sluice,shortName=rel
+// +kubebuilder:selectablefield:JSONPath=`.spec.delivery`
+// +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
+// +kubebuilder:printcolumn:name="Live",type=string,JSONPath=`.status.liveIn`
+// +kubebuilder:printcolumn:name="Commit",type=string,JSONPath=`.status.commit`
+// +kubebuilder:printcolumn:name="Build",type=string,JSONPath=`.spec.build.name`
+// +kubebuilder:printcolumn:name="Approver",type=string,JSONPath=`.status.approvedBy`
+// +kubebuilder:printcolumn:name="Finished",type=date,JSONPath=`.status.completionTime`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.message`,priority=1
+type Release struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec ReleaseSpec `json:"spec"`
+	// +optional
+	Status ReleaseStatus `json:"status,omitzero"`
+}
+
+// ReleaseList is a list of Releases.
+// +kubebuilder:object:root=true
+type ReleaseList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []Release `json:"items"`
+}
