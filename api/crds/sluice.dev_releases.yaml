@@ -1,0 +1,1180 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: releases.sluice.dev
+spec:
+  group: sluice.dev
+  names:
+    categories:
+    - sluice
+    kind: Release
+    listKind: ReleaseList
+    plural: releases
+    shortNames:
+    - rel
+    singular: release
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.liveIn
+      name: Live
+      type: string
+    - jsonPath: .status.commit
+      name: Commit
+      type: string
+    - jsonPath: .spec.build.name
+      name: Build
+      type: string
+    - jsonPath: .status.approvedBy
+      name: Approver
+      type: string
+    - jsonPath: .status.completionTime
+      name: Finished
+      type: date
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Release is one delivered state on its way through a delivery's
+          stages, and afterwards the record of it.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: ReleaseSpec is one state of a repository, its build, and
+              the stages as they were then.
+            properties:
+              build:
+                description: Build is absent when the delivery builds nothing.
+                properties:
+                  name:
+                    description: Name of the BuildRun, or of the Argo Workflow.
+                    type: string
+                  outputs:
+                    additionalProperties:
+                      additionalProperties:
+                        type: string
+                      type: object
+                    description: Outputs maps a job to its outputs.
+                    type: object
+                  revision:
+                    description: Revision is the commit that was built. It is older
+                      than the Release's when a later commit returns to that state.
+                    type: string
+                required:
+                - name
+                - revision
+                type: object
+                x-kubernetes-validations:
+                - message: the build of a Release cannot be changed
+                  rule: self == oldSelf
+              delivery:
+                description: Delivery names the ProjectDelivery.
+                maxLength: 253
+                minLength: 1
+                type: string
+              ref:
+                description: Ref is the branch or tag that the commit came from.
+                type: string
+              repository:
+                description: Repository is where the commit is.
+                minLength: 1
+                type: string
+              revision:
+                description: Revision is the commit.
+                minLength: 1
+                type: string
+              rollbacks:
+                description: Rollbacks are written by `sluice rollback`. Only those
+                  of the newest Release count.
+                items:
+                  description: RollbackRequest asks that a stage go back to what an
+                    earlier Release ran there.
+                  properties:
+                    stage:
+                      description: Stage is the name of the stage.
+                      maxLength: 63
+                      type: string
+                    to:
+                      description: To names a Release that succeeded in the stage.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                  required:
+                  - stage
+                  - to
+                  type: object
+                maxItems: 50
+                type: array
+                x-kubernetes-list-map-keys:
+                - stage
+                x-kubernetes-list-type: map
+              secretRef:
+                description: SecretRef names the Secret that holds the repository's
+                  credentials.
+                properties:
+                  name:
+                    description: Name of the object.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                type: object
+              sequence:
+                description: Sequence orders the Releases of a delivery. Only the
+                  one with the highest acts.
+                format: int64
+                minimum: 1
+                type: integer
+              stages:
+                description: Stages run in this order.
+                items:
+                  description: Stage is one place that a delivery releases to.
+                  properties:
+                    composition:
+                      description: Composition is the spec of the stage's Composition.
+                        Sluice adds the commit and the build.
+                      properties:
+                        allowEmpty:
+                          description: AllowEmpty accepts an output with no objects,
+                            which prunes everything.
+                          type: boolean
+                        approval:
+                          description: Approval makes each plan wait for a person.
+                          type: boolean
+                        bindings:
+                          description: Bindings choose the objects for the Synthesizer's
+                            refs.
+                          items:
+                            description: Binding chooses the object for one of a Synthesizer's
+                              refs.
+                            properties:
+                              key:
+                                description: Key of the ref. A key that the Synthesizer
+                                  does not declare is allowed.
+                                minLength: 1
+                                type: string
+                              resource:
+                                description: Resource is the object.
+                                properties:
+                                  name:
+                                    description: Name of the object.
+                                    minLength: 1
+                                    type: string
+                                  namespace:
+                                    description: Namespace of the object. It defaults
+                                      to the Composition's.
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                            required:
+                            - key
+                            - resource
+                            type: object
+                          type: array
+                          x-kubernetes-list-map-keys:
+                          - key
+                          x-kubernetes-list-type: map
+                        build:
+                          description: Build holds the results of the build that is
+                            being released.
+                          properties:
+                            outputs:
+                              additionalProperties:
+                                additionalProperties:
+                                  type: string
+                                type: object
+                              description: Outputs, by job and name, replace $(sluice.outputs.JOB.NAME).
+                              type: object
+                            revision:
+                              description: Revision replaces $(sluice.revision). It
+                                defaults to the source's revision.
+                              type: string
+                          type: object
+                        cluster:
+                          description: Cluster applies the objects to another cluster.
+                          properties:
+                            kubeconfigSecretRef:
+                              description: KubeconfigSecretRef names a Secret that
+                                holds a self-contained kubeconfig.
+                              properties:
+                                key:
+                                  description: Key in the Secret. By default "kubeconfig",
+                                    "value" or "value.yaml", or the Secret's only
+                                    key.
+                                  type: string
+                                name:
+                                  description: Name of the Secret.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                          required:
+                          - kubeconfigSecretRef
+                          type: object
+                        dependsOn:
+                          description: |-
+                            DependsOn lists Compositions that must be ready before this one is
+                            synthesized, and that are not torn down while this one exists.
+                          items:
+                            description: CompositionDependency names a Composition
+                              that must be ready first.
+                            properties:
+                              name:
+                                description: Name of the Composition.
+                                minLength: 1
+                                type: string
+                              namespace:
+                                description: Namespace of the Composition. It defaults
+                                  to this one's.
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          maxItems: 50
+                          type: array
+                        gates:
+                          description: Gates are policies that must each allow a plan
+                            before it is applied.
+                          items:
+                            description: Gate names a policy that must allow a plan.
+                            properties:
+                              args:
+                                additionalProperties:
+                                  type: string
+                                description: Args are laid over the policy's default
+                                  arguments.
+                                type: object
+                              inputs:
+                                additionalProperties:
+                                  type: string
+                                description: Inputs are laid over the policy's default
+                                  inputs.
+                                type: object
+                              workflowRef:
+                                description: WorkflowRef names a PolicyWorkflow in
+                                  the same namespace, or a built-in policy.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                            required:
+                            - workflowRef
+                            type: object
+                          maxItems: 50
+                          type: array
+                        helm:
+                          description: Helm configures the helm synthesizer.
+                          properties:
+                            releaseName:
+                              description: ReleaseName is the chart's .Release.Name.
+                                It defaults to the Composition's name.
+                              maxLength: 53
+                              type: string
+                            values:
+                              description: Values win over the files and the bound
+                                inputs.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            valuesFiles:
+                              description: ValuesFiles are relative to the chart's
+                                folder. Later files win.
+                              items:
+                                type: string
+                              type: array
+                          type: object
+                        permit:
+                          description: |-
+                            Permit lists what a gated Composition may output although it could get round
+                            the gates: "overrides", "Patch", or a sluice.dev kind such as "Composition".
+                          items:
+                            pattern: ^(overrides|[A-Z][A-Za-z0-9]*)$
+                            type: string
+                          maxItems: 50
+                          type: array
+                        pinnedPlan:
+                          description: |-
+                            PinnedPlan takes the objects of an earlier plan of this Composition instead
+                            of synthesizing. They pass today's gates like any others.
+                          properties:
+                            digest:
+                              description: Digest covers all that is judged. A stored
+                                plan that does not match it is never used.
+                              minLength: 1
+                              type: string
+                            name:
+                              description: Name of the stored plan.
+                              minLength: 1
+                              type: string
+                          required:
+                          - digest
+                          - name
+                          type: object
+                        serviceAccountName:
+                          description: |-
+                            ServiceAccountName is the account of this namespace that reads the inputs
+                            and applies the objects. It defaults to "sluice".
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        source:
+                          description: Source is the folder of a commit that the synthesizer
+                            works on.
+                          properties:
+                            path:
+                              description: Path is the folder, relative to the top
+                                of the repository.
+                              maxLength: 1024
+                              type: string
+                            ref:
+                              description: |-
+                                Ref is the branch or tag that the commit came from. Compositions with the
+                                same repository and ref hand objects over to each other instead of deleting them.
+                              type: string
+                            repository:
+                              description: Repository is an HTTPS or SSH URL, or a
+                                path on an embedded control plane.
+                              type: string
+                            revision:
+                              description: Revision is the commit.
+                              type: string
+                            secretRef:
+                              description: SecretRef names the Secret that holds the
+                                repository's credentials.
+                              properties:
+                                name:
+                                  description: Name of the object.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                          type: object
+                        suspend:
+                          description: Suspend stops synthesis, applying and drift
+                            repair.
+                          type: boolean
+                        synthesisEnv:
+                          description: SynthesisEnv is the environment of a synthesizer
+                            program.
+                          items:
+                            description: SynthesisEnvVar is an environment variable
+                              of a synthesizer program.
+                            properties:
+                              name:
+                                description: Name of the variable.
+                                maxLength: 100
+                                minLength: 1
+                                pattern: ^[^=]+$
+                                type: string
+                              value:
+                                description: Value of the variable.
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          maxItems: 500
+                          type: array
+                        synthesizer:
+                          description: Synthesizer turns the source and the inputs
+                            into objects.
+                          properties:
+                            labelSelector:
+                              description: LabelSelector is refused. It is declared
+                                so that it cannot be dropped unnoticed.
+                              properties:
+                                matchExpressions:
+                                  description: matchExpressions is a list of label
+                                    selector requirements. The requirements are ANDed.
+                                  items:
+                                    description: |-
+                                      A label selector requirement is a selector that contains values, a key, and an operator that
+                                      relates the key and values.
+                                    properties:
+                                      key:
+                                        description: key is the label key that the
+                                          selector applies to.
+                                        type: string
+                                      operator:
+                                        description: |-
+                                          operator represents a key's relationship to a set of values.
+                                          Valid operators are In, NotIn, Exists and DoesNotExist.
+                                        type: string
+                                      values:
+                                        description: |-
+                                          values is an array of string values. If the operator is In or NotIn,
+                                          the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                          the values array must be empty. This array is replaced during a strategic
+                                          merge patch.
+                                        items:
+                                          type: string
+                                        type: array
+                                        x-kubernetes-list-type: atomic
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                  x-kubernetes-list-type: atomic
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  description: |-
+                                    matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                    map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                    operator is "In", and the values array contains only "value". The requirements are ANDed.
+                                  type: object
+                              type: object
+                              x-kubernetes-map-type: atomic
+                            name:
+                              description: Name of the Synthesizer. The control plane
+                                provides "manifests" and "helm".
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-validations:
+                          - message: labelSelector is not supported; name the Synthesizer
+                              in name
+                            rule: '!has(self.labelSelector)'
+                        targetNamespace:
+                          description: TargetNamespace receives the objects that name
+                            no namespace. It defaults to the Composition's.
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - synthesizer
+                      type: object
+                      x-kubernetes-validations:
+                      - message: a stage's source takes only path; the repository,
+                          ref, revision and secretRef are the delivery's
+                        rule: '!has(self.source) || !(has(self.source.repository)
+                          || has(self.source.revision) || has(self.source.ref) ||
+                          has(self.source.secretRef))'
+                      - message: remove build; Sluice fills it in from the build that
+                          is released
+                        rule: '!has(self.build)'
+                      - message: remove pinnedPlan; use `sluice rollback`
+                        rule: '!has(self.pinnedPlan)'
+                      - message: remove suspend; use `sluice suspend --stage`
+                        rule: '!has(self.suspend) || !self.suspend'
+                    deletionPolicy:
+                      description: |-
+                        DeletionPolicy says what becomes of the objects when the stage or its delivery
+                        is removed: Orphan (the default) leaves them running, and Delete removes them.
+                      enum:
+                      - Orphan
+                      - Delete
+                      type: string
+                    name:
+                      description: Name of the stage. Its Composition is named <delivery>-<name>.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    timeout:
+                      description: |-
+                        Timeout is how long an allowed plan may take to become ready, and then to be
+                        verified, before the stage is rolled back. The default is 10m.
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a positive duration such as 500ms, 30s, 5m
+                          or 24h
+                        rule: self.matches('^([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+$')
+                          && duration(self) > duration('0s')
+                    verify:
+                      description: Verify lists policies, such as a smoke test, that
+                        must allow the live objects. Otherwise the stage is rolled
+                        back.
+                      items:
+                        description: Gate names a policy that must allow a plan.
+                        properties:
+                          args:
+                            additionalProperties:
+                              type: string
+                            description: Args are laid over the policy's default arguments.
+                            type: object
+                          inputs:
+                            additionalProperties:
+                              type: string
+                            description: Inputs are laid over the policy's default
+                              inputs.
+                            type: object
+                          workflowRef:
+                            description: WorkflowRef names a PolicyWorkflow in the
+                              same namespace, or a built-in policy.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - workflowRef
+                        type: object
+                      maxItems: 50
+                      type: array
+                  required:
+                  - composition
+                  - name
+                  type: object
+                maxItems: 50
+                minItems: 1
+                type: array
+            required:
+            - delivery
+            - repository
+            - revision
+            - sequence
+            - stages
+            type: object
+            x-kubernetes-validations:
+            - message: a Release is a record and cannot be changed; push a commit,
+                or use `sluice retry`
+              rule: self.delivery == oldSelf.delivery && self.sequence == oldSelf.sequence
+                && self.repository == oldSelf.repository && self.revision == oldSelf.revision
+          status:
+            description: ReleaseStatus is the record of a Release.
+            properties:
+              approvedBy:
+                description: ApprovedBy lists the approvers, with commas between them.
+                type: string
+              commit:
+                description: Commit is the start of the revision.
+                type: string
+              completionTime:
+                description: CompletionTime is when the Release got its result.
+                format: date-time
+                type: string
+              conditions:
+                description: Conditions always include Ready.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              liveIn:
+                description: LiveIn lists the stages that run this Release now, with
+                  commas between them.
+                type: string
+              message:
+                description: Message says what the Release waits for, or how it ended.
+                type: string
+              observedGeneration:
+                description: ObservedGeneration is the generation of the spec that
+                  this status describes.
+                format: int64
+                type: integer
+              phase:
+                description: Phase is Progressing, AwaitingApproval, Succeeded, Denied,
+                  Failed, RolledBack or Superseded.
+                enum:
+                - Progressing
+                - AwaitingApproval
+                - Succeeded
+                - Denied
+                - Failed
+                - RolledBack
+                - Superseded
+                type: string
+              stages:
+                description: Stages has one entry for each stage of the spec.
+                items:
+                  description: StageStatus is what a Release did in one stage.
+                  properties:
+                    allowedTime:
+                      description: AllowedTime is when the apply began.
+                      format: date-time
+                      type: string
+                    appliedTime:
+                      description: AppliedTime is when every object had been applied.
+                      format: date-time
+                      type: string
+                    approval:
+                      description: Approval names that user's Approval.
+                      type: string
+                    approvalRequestTime:
+                      description: ApprovalRequestTime is when the gates had allowed
+                        the plan and it began to wait for a person.
+                      format: date-time
+                      type: string
+                    approvalTime:
+                      description: ApprovalTime is when that wait ended.
+                      format: date-time
+                      type: string
+                    approver:
+                      description: Approver is the user who approved the plan.
+                      type: string
+                    completionTime:
+                      description: CompletionTime is when it succeeded or stopped.
+                      format: date-time
+                      type: string
+                    composition:
+                      description: Composition names the stage's Composition.
+                      type: string
+                    deadline:
+                      description: Deadline is when the present wait for readiness
+                        or verification fails. A suspension starts it anew.
+                      format: date-time
+                      type: string
+                    good:
+                      description: Good is set for good once the plan was ready and
+                        verified. Only such a plan can be rolled back to.
+                      type: boolean
+                    live:
+                      description: Live is true while the stage runs this Release.
+                      type: boolean
+                    message:
+                      description: Message says what it waits for, or why it stopped.
+                      type: string
+                    name:
+                      description: Name of the stage.
+                      type: string
+                    phase:
+                      description: |-
+                        Phase is Pending, Suspended, Rendering, Blocked, Gating, Denied, AwaitingApproval, Applying,
+                        Verifying, Succeeded, Failed, RollingBack, RolledBack or Superseded.
+                      type: string
+                    plan:
+                      description: Plan has the plan's digest and its change counts.
+                      properties:
+                        changes:
+                          description: Changes compares the plan with what ran when
+                            it was made.
+                          properties:
+                            adopt:
+                              description: Adopt counts objects that exist already
+                                and are taken over.
+                              format: int32
+                              type: integer
+                            create:
+                              description: Create counts new objects.
+                              format: int32
+                              type: integer
+                            delete:
+                              description: Delete counts objects that are pruned,
+                                or that a Patch deletes.
+                              format: int32
+                              type: integer
+                            orphan:
+                              description: Orphan counts objects that are no longer
+                                output but are left running.
+                              format: int32
+                              type: integer
+                            patch:
+                              description: Patch counts new or changed Patches.
+                              format: int32
+                              type: integer
+                            update:
+                              description: Update counts objects that differ from
+                                the plan that ran before.
+                              format: int32
+                              type: integer
+                          type: object
+                        digest:
+                          description: Digest covers all that is judged. A stored
+                            plan that does not match it is never used.
+                          minLength: 1
+                          type: string
+                        name:
+                          description: Name of the stored plan.
+                          minLength: 1
+                          type: string
+                        objects:
+                          description: Objects counts the objects.
+                          format: int32
+                          type: integer
+                        revision:
+                          description: Revision is the commit that the objects came
+                            from.
+                          type: string
+                      required:
+                      - digest
+                      - name
+                      type: object
+                    plannedTime:
+                      description: PlannedTime is when the plan was stored.
+                      format: date-time
+                      type: string
+                    readyTime:
+                      description: ReadyTime is when every object was ready.
+                      format: date-time
+                      type: string
+                    rollback:
+                      description: Rollback is set when the stage went back, or is
+                        going back, to an earlier Release.
+                      properties:
+                        allowedTime:
+                          description: AllowedTime is when the apply began.
+                          format: date-time
+                          type: string
+                        appliedTime:
+                          description: AppliedTime is when every object had been applied.
+                          format: date-time
+                          type: string
+                        approval:
+                          description: Approval names that user's Approval.
+                          type: string
+                        approvalRequestTime:
+                          description: ApprovalRequestTime is when the gates had allowed
+                            the plan and it began to wait for a person.
+                          format: date-time
+                          type: string
+                        approvalTime:
+                          description: ApprovalTime is when that wait ended.
+                          format: date-time
+                          type: string
+                        approver:
+                          description: Approver is the user who approved the plan.
+                          type: string
+                        completionTime:
+                          description: CompletionTime is when it succeeded or stopped.
+                          format: date-time
+                          type: string
+                        deadline:
+                          description: Deadline is when the present wait for readiness
+                            or verification fails. A suspension starts it anew.
+                          format: date-time
+                          type: string
+                        message:
+                          description: Message says what it waits for, or why it stopped.
+                          type: string
+                        phase:
+                          description: |-
+                            Phase is Pending, Suspended, Rendering, Blocked, Gating, Denied, AwaitingApproval, Applying,
+                            Verifying, Succeeded, Failed, RollingBack, RolledBack or Superseded.
+                          type: string
+                        pinnedPlan:
+                          description: PinnedPlan is the stored plan whose objects
+                            are applied again.
+                          properties:
+                            digest:
+                              description: Digest covers all that is judged. A stored
+                                plan that does not match it is never used.
+                              minLength: 1
+                              type: string
+                            name:
+                              description: Name of the stored plan.
+                              minLength: 1
+                              type: string
+                          required:
+                          - digest
+                          - name
+                          type: object
+                        plan:
+                          description: Plan has the plan's digest and its change counts.
+                          properties:
+                            changes:
+                              description: Changes compares the plan with what ran
+                                when it was made.
+                              properties:
+                                adopt:
+                                  description: Adopt counts objects that exist already
+                                    and are taken over.
+                                  format: int32
+                                  type: integer
+                                create:
+                                  description: Create counts new objects.
+                                  format: int32
+                                  type: integer
+                                delete:
+                                  description: Delete counts objects that are pruned,
+                                    or that a Patch deletes.
+                                  format: int32
+                                  type: integer
+                                orphan:
+                                  description: Orphan counts objects that are no longer
+                                    output but are left running.
+                                  format: int32
+                                  type: integer
+                                patch:
+                                  description: Patch counts new or changed Patches.
+                                  format: int32
+                                  type: integer
+                                update:
+                                  description: Update counts objects that differ from
+                                    the plan that ran before.
+                                  format: int32
+                                  type: integer
+                              type: object
+                            digest:
+                              description: Digest covers all that is judged. A stored
+                                plan that does not match it is never used.
+                              minLength: 1
+                              type: string
+                            name:
+                              description: Name of the stored plan.
+                              minLength: 1
+                              type: string
+                            objects:
+                              description: Objects counts the objects.
+                              format: int32
+                              type: integer
+                            revision:
+                              description: Revision is the commit that the objects
+                                came from.
+                              type: string
+                          required:
+                          - digest
+                          - name
+                          type: object
+                        plannedTime:
+                          description: PlannedTime is when the plan was stored.
+                          format: date-time
+                          type: string
+                        readyTime:
+                          description: ReadyTime is when every object was ready.
+                          format: date-time
+                          type: string
+                        reason:
+                          description: Reason says why the stage goes back.
+                          type: string
+                        revision:
+                          description: Revision is its commit.
+                          type: string
+                        startTime:
+                          description: StartTime is when it began.
+                          format: date-time
+                          type: string
+                        to:
+                          description: To names that Release.
+                          type: string
+                        verdicts:
+                          description: Verdicts are those of the gates.
+                          items:
+                            description: GateVerdict is the answer of one gate for
+                              one plan.
+                            properties:
+                              completionTime:
+                                description: CompletionTime is when the verdict was
+                                  read.
+                                format: date-time
+                                type: string
+                              gate:
+                                description: Gate is the name of the policy.
+                                type: string
+                              message:
+                                description: Message explains a wait, or a denial
+                                  that the policy did not choose, such as a timeout.
+                                type: string
+                              run:
+                                description: Run names the PolicyWorkflowRun that
+                                  judges.
+                                type: string
+                              runUID:
+                                description: RunUID tells that run from any other
+                                  with its name.
+                                type: string
+                              startTime:
+                                description: StartTime is when the run was asked for.
+                                format: date-time
+                                type: string
+                              verdict:
+                                description: Verdict is Pending, Allow or Deny.
+                                enum:
+                                - Pending
+                                - Allow
+                                - Deny
+                                type: string
+                              version:
+                                description: Version identifies the policy's definition
+                                  and the gate's inputs. The verdict holds for no
+                                  other.
+                                type: string
+                              violations:
+                                description: Violations are the policy's reasons for
+                                  a denial. The run has the full list.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - gate
+                            - verdict
+                            type: object
+                          type: array
+                      required:
+                      - phase
+                      - reason
+                      - to
+                      type: object
+                    startTime:
+                      description: StartTime is when it began.
+                      format: date-time
+                      type: string
+                    verdicts:
+                      description: Verdicts are those of the gates.
+                      items:
+                        description: GateVerdict is the answer of one gate for one
+                          plan.
+                        properties:
+                          completionTime:
+                            description: CompletionTime is when the verdict was read.
+                            format: date-time
+                            type: string
+                          gate:
+                            description: Gate is the name of the policy.
+                            type: string
+                          message:
+                            description: Message explains a wait, or a denial that
+                              the policy did not choose, such as a timeout.
+                            type: string
+                          run:
+                            description: Run names the PolicyWorkflowRun that judges.
+                            type: string
+                          runUID:
+                            description: RunUID tells that run from any other with
+                              its name.
+                            type: string
+                          startTime:
+                            description: StartTime is when the run was asked for.
+                            format: date-time
+                            type: string
+                          verdict:
+                            description: Verdict is Pending, Allow or Deny.
+                            enum:
+                            - Pending
+                            - Allow
+                            - Deny
+                            type: string
+                          version:
+                            description: Version identifies the policy's definition
+                              and the gate's inputs. The verdict holds for no other.
+                            type: string
+                          violations:
+                            description: Violations are the policy's reasons for a
+                              denial. The run has the full list.
+                            items:
+                              type: string
+                            type: array
+                        required:
+                        - gate
+                        - verdict
+                        type: object
+                      type: array
+                    verification:
+                      description: Verification holds the verdicts of the verify policies.
+                      properties:
+                        approval:
+                          description: Approval is set once the plan is approved.
+                          properties:
+                            approver:
+                              description: Approver is the user who created it.
+                              type: string
+                            digest:
+                              description: Digest is the plan that was approved. After
+                                a rollback it is the earlier plan with the same objects.
+                              type: string
+                            name:
+                              description: Name of the Approval.
+                              type: string
+                            time:
+                              description: Time is when the Approval was created.
+                              format: date-time
+                              type: string
+                          required:
+                          - approver
+                          - digest
+                          - name
+                          - time
+                          type: object
+                        approvalRequestTime:
+                          description: ApprovalRequestTime is when the plan began
+                            to wait for an approval.
+                          format: date-time
+                          type: string
+                        approvalTime:
+                          description: ApprovalTime is when that wait ended, and the
+                            gates began to run again.
+                          format: date-time
+                          type: string
+                        completionTime:
+                          description: CompletionTime is when the plan was allowed
+                            or denied.
+                          format: date-time
+                          type: string
+                        digest:
+                          description: Digest is the plan that is judged.
+                          type: string
+                        message:
+                          description: Message says what the plan waits for, or why
+                            it was denied.
+                          type: string
+                        phase:
+                          description: Phase is Gating, Denied, AwaitingApproval or
+                            Allowed.
+                          enum:
+                          - Gating
+                          - Denied
+                          - AwaitingApproval
+                          - Allowed
+                          type: string
+                        release:
+                          description: Release is the Release that asked for the plan,
+                            if any.
+                          type: string
+                        startTime:
+                          description: StartTime is when judging began.
+                          format: date-time
+                          type: string
+                        verdicts:
+                          description: Verdicts has one entry for each gate, in the
+                            order of the spec.
+                          items:
+                            description: GateVerdict is the answer of one gate for
+                              one plan.
+                            properties:
+                              completionTime:
+                                description: CompletionTime is when the verdict was
+                                  read.
+                                format: date-time
+                                type: string
+                              gate:
+                                description: Gate is the name of the policy.
+                                type: string
+                              message:
+                                description: Message explains a wait, or a denial
+                                  that the policy did not choose, such as a timeout.
+                                type: string
+                              run:
+                                description: Run names the PolicyWorkflowRun that
+                                  judges.
+                                type: string
+                              runUID:
+                                description: RunUID tells that run from any other
+                                  with its name.
+                                type: string
+                              startTime:
+                                description: StartTime is when the run was asked for.
+                                format: date-time
+                                type: string
+                              verdict:
+                                description: Verdict is Pending, Allow or Deny.
+                                enum:
+                                - Pending
+                                - Allow
+                                - Deny
+                                type: string
+                              version:
+                                description: Version identifies the policy's definition
+                                  and the gate's inputs. The verdict holds for no
+                                  other.
+                                type: string
+                              violations:
+                                description: Violations are the policy's reasons for
+                                  a denial. The run has the full list.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - gate
+                            - verdict
+                            type: object
+                          type: array
+                      required:
+                      - digest
+                      - phase
+                      type: object
+                  required:
+                  - composition
+                  - name
+                  - phase
+                  type: object
+                type: array
+              startTime:
+                description: StartTime is when the first stage began.
+                format: date-time
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    selectableFields:
+    - jsonPath: .spec.delivery
+    served: true
+    storage: true
+    subresources:
+      status: {}
