@@ -99,6 +99,9 @@ type ReleaseSpec struct {
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=50
 	Stages []Stage `json:"stages"`
+	// Cancel ends an unfinished Release as Failed. What it has not applied yet is never applied.
+	// +optional
+	Cancel bool `json:"cancel,omitempty"`
 	// Rollbacks are written by `sluice rollback`. Only those of the newest Release count.
 	// +optional
 	// +listType=map
