@@ -95,6 +95,10 @@ spec:
                 x-kubernetes-validations:
                 - message: the build of a Release cannot be changed
                   rule: self == oldSelf
+              cancel:
+                description: Cancel ends an unfinished Release as Failed. What it
+                  has not applied yet is never applied.
+                type: boolean
               delivery:
                 description: Delivery names the ProjectDelivery.
                 maxLength: 253
