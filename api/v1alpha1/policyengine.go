@@ -45,7 +45,7 @@ type PolicyEngineSpec struct {
 	// Limits bound what the engine's runs may cost.
 	// +optional
 	Limits PolicyEngineLimits `json:"limits,omitzero"`
-	// Suspend stops the engine. Its runs wait, and interrupted ones begin again when it resumes.
+	// Suspend stops the engine. Executing runs are cancelled, and others wait.
 	// +optional
 	Suspend bool `json:"suspend,omitempty"`
 }

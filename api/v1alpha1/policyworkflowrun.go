@@ -41,10 +41,13 @@ type PolicyWorkflowRun struct {
 
 // PolicyWorkflowRunSpec says which policy judges what. Only the stop flags and the retention may change later.
 //
-// +kubebuilder:validation:XValidation:rule=`self.?engineRef.orValue("") == oldSelf.?engineRef.orValue("") && self.?workflowRef.orValue("") == oldSelf.?workflowRef.orValue("")`,message="engineRef and workflowRef cannot change; create a new run"
-// +kubebuilder:validation:XValidation:rule=`self.?inputs.orValue({}) == oldSelf.?inputs.orValue({}) && self.?args.orValue({}) == oldSelf.?args.orValue({})`,message="inputs and args cannot change; create a new run"
-// +kubebuilder:validation:XValidation:rule=`self.?plan == oldSelf.?plan && self.?source == oldSelf.?source`,message="plan and source cannot change; create a new run"
-// +kubebuilder:validation:XValidation:rule=`self.?activeDeadlineSeconds.orValue(0) == oldSelf.?activeDeadlineSeconds.orValue(0)`,message="activeDeadlineSeconds cannot change; set cancel to stop the run"
+// +kubebuilder:validation:XValidation:rule="has(self.engineRef) == has(oldSelf.engineRef) && (!has(self.engineRef) || self.engineRef == oldSelf.engineRef)",message="engineRef cannot change; create a new run"
+// +kubebuilder:validation:XValidation:rule="has(self.workflowRef) == has(oldSelf.workflowRef) && (!has(self.workflowRef) || self.workflowRef == oldSelf.workflowRef)",message="workflowRef cannot change; create a new run"
+// +kubebuilder:validation:XValidation:rule="has(self.inputs) == has(oldSelf.inputs) && (!has(self.inputs) || self.inputs == oldSelf.inputs)",message="inputs cannot change; create a new run"
+// +kubebuilder:validation:XValidation:rule="has(self.args) == has(oldSelf.args) && (!has(self.args) || self.args == oldSelf.args)",message="args cannot change; create a new run"
+// +kubebuilder:validation:XValidation:rule="has(self.plan) == has(oldSelf.plan) && (!has(self.plan) || self.plan == oldSelf.plan)",message="plan cannot change; create a new run"
+// +kubebuilder:validation:XValidation:rule="has(self.source) == has(oldSelf.source) && (!has(self.source) || self.source == oldSelf.source)",message="source cannot change; create a new run"
+// +kubebuilder:validation:XValidation:rule="has(self.activeDeadlineSeconds) == has(oldSelf.activeDeadlineSeconds) && (!has(self.activeDeadlineSeconds) || self.activeDeadlineSeconds == oldSelf.activeDeadlineSeconds)",message="activeDeadlineSeconds cannot change; create a new run"
 type PolicyWorkflowRunSpec struct {
 	// EngineRef names the PolicyEngine. Empty means the PolicyWorkflow's engine, else the namespace's only one.
 	// +optional

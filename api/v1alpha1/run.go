@@ -120,6 +120,7 @@ type RunResult string
 
 // The states of a job or a step.
 const (
+	RunResultQueued    RunResult = "queued"
 	RunResultRunning   RunResult = "running"
 	RunResultSuccess   RunResult = "success"
 	RunResultFailure   RunResult = "failure"
@@ -131,8 +132,11 @@ const (
 type RunProgress struct {
 	// Name as the workflow shows it.
 	Name string `json:"name"`
-	// Result is running, success, failure, cancelled or skipped.
+	// Result is queued, running, success, failure, cancelled or skipped.
 	Result RunResult `json:"result"`
+	// Tolerated marks a failure that continue-on-error forgave.
+	// +optional
+	Tolerated bool `json:"tolerated,omitempty"`
 	// Message says why it failed or was skipped.
 	// +optional
 	Message string `json:"message,omitempty"`
@@ -146,7 +150,7 @@ type RunProgress struct {
 
 // RunJob is one job, or one combination of a job's matrix.
 type RunJob struct {
-	// ID is the job's key in the workflow.
+	// ID is unique in the run: the job's key, with a number for a leg of a matrix.
 	ID          string `json:"id"`
 	RunProgress `json:",inline"`
 	// Steps in the order in which they ran.
