@@ -119,8 +119,8 @@ spec:
                     type: integer
                 type: object
               suspend:
-                description: Suspend stops the engine. Its runs wait, and interrupted
-                  ones begin again when it resumes.
+                description: Suspend stops the engine. Executing runs are cancelled,
+                  and others wait.
                 type: boolean
             type: object
           status:

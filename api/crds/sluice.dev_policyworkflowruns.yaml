@@ -158,17 +158,28 @@ spec:
                 type: string
             type: object
             x-kubernetes-validations:
-            - message: engineRef and workflowRef cannot change; create a new run
-              rule: self.?engineRef.orValue("") == oldSelf.?engineRef.orValue("")
-                && self.?workflowRef.orValue("") == oldSelf.?workflowRef.orValue("")
-            - message: inputs and args cannot change; create a new run
-              rule: self.?inputs.orValue({}) == oldSelf.?inputs.orValue({}) && self.?args.orValue({})
-                == oldSelf.?args.orValue({})
-            - message: plan and source cannot change; create a new run
-              rule: self.?plan == oldSelf.?plan && self.?source == oldSelf.?source
-            - message: activeDeadlineSeconds cannot change; set cancel to stop the
-                run
-              rule: self.?activeDeadlineSeconds.orValue(0) == oldSelf.?activeDeadlineSeconds.orValue(0)
+            - message: engineRef cannot change; create a new run
+              rule: has(self.engineRef) == has(oldSelf.engineRef) && (!has(self.engineRef)
+                || self.engineRef == oldSelf.engineRef)
+            - message: workflowRef cannot change; create a new run
+              rule: has(self.workflowRef) == has(oldSelf.workflowRef) && (!has(self.workflowRef)
+                || self.workflowRef == oldSelf.workflowRef)
+            - message: inputs cannot change; create a new run
+              rule: has(self.inputs) == has(oldSelf.inputs) && (!has(self.inputs)
+                || self.inputs == oldSelf.inputs)
+            - message: args cannot change; create a new run
+              rule: has(self.args) == has(oldSelf.args) && (!has(self.args) || self.args
+                == oldSelf.args)
+            - message: plan cannot change; create a new run
+              rule: has(self.plan) == has(oldSelf.plan) && (!has(self.plan) || self.plan
+                == oldSelf.plan)
+            - message: source cannot change; create a new run
+              rule: has(self.source) == has(oldSelf.source) && (!has(self.source)
+                || self.source == oldSelf.source)
+            - message: activeDeadlineSeconds cannot change; create a new run
+              rule: has(self.activeDeadlineSeconds) == has(oldSelf.activeDeadlineSeconds)
+                && (!has(self.activeDeadlineSeconds) || self.activeDeadlineSeconds
+                == oldSelf.activeDeadlineSeconds)
           status:
             description: PolicyWorkflowRunStatus is a run's progress and its verdict.
             properties:
@@ -308,7 +319,8 @@ spec:
                       format: date-time
                       type: string
                     id:
-                      description: ID is the job's key in the workflow.
+                      description: 'ID is unique in the run: the job''s key, with
+                        a number for a leg of a matrix.'
                       type: string
                     message:
                       description: Message says why it failed or was skipped.
@@ -317,7 +329,7 @@ spec:
                       description: Name as the workflow shows it.
                       type: string
                     result:
-                      description: Result is running, success, failure, cancelled
+                      description: Result is queued, running, success, failure, cancelled
                         or skipped.
                       type: string
                     startTime:
@@ -340,18 +352,26 @@ spec:
                             description: Name as the workflow shows it.
                             type: string
                           result:
-                            description: Result is running, success, failure, cancelled
-                              or skipped.
+                            description: Result is queued, running, success, failure,
+                              cancelled or skipped.
                             type: string
                           startTime:
                             description: StartTime is when it began.
                             format: date-time
                             type: string
+                          tolerated:
+                            description: Tolerated marks a failure that continue-on-error
+                              forgave.
+                            type: boolean
                         required:
                         - name
                         - result
                         type: object
                       type: array
+                    tolerated:
+                      description: Tolerated marks a failure that continue-on-error
+                        forgave.
+                      type: boolean
                   required:
                   - id
                   - name
