@@ -1,0 +1,189 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/controller/kit"
+)
+
+// Reconcile makes one pass over a run.
+func (s *Supervisor[R]) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	run := s.kind.New()
+	if err := s.api.Get(ctx, request.NamespacedName, run); apierrors.IsNotFound(err) {
+		// Someone may have removed the finalizer by hand.
+		s.forget(request.NamespacedName)
+		return reconcile.Result{}, s.Logs.Delete(s.kind.Name, request.Namespace, request.Name)
+	} else if err != nil {
+		return reconcile.Result{}, err
+	}
+	defer s.queue.passed(run.GetUID())
+	return kit.Result(s.pass(ctx, run))
+}
+
+func (s *Supervisor[R]) pass(ctx context.Context, run R) (recheck time.Duration, err error) {
+	e, known := s.recall(run)
+	if run.GetDeletionTimestamp() == nil {
+		if err := kit.AddFinalizer(ctx, s.api, run, v1.RunFinalizer); err != nil {
+			return 0, client.IgnoreNotFound(err)
+		}
+	}
+	stopped, _ := stopEnding(run.Control())
+	switch decide(run, known, s.Clock.Now()) {
+	case stepRelease:
+		if known == live {
+			e.halt(errAbandoned) // its end brings the next pass
+			return 0, nil
+		}
+		return 0, s.release(ctx, run)
+	case stepRetain:
+		s.forget(client.ObjectKeyFromObject(run))
+		return s.retain(ctx, run)
+	case stepStopExecution:
+		e.cancel(&interruption{stopped})
+	case stepRecordStop:
+		return 0, s.end(ctx, run, stopped)
+	case stepRecordHeld:
+		return 0, s.write(ctx, run, func() { s.finish(run, e.outcome) })
+	case stepExpire:
+		return 0, s.end(ctx, run, ownDeadline(run).ending())
+	case stepSchedule:
+		return s.schedule(ctx, run)
+	case stepLeaveRunning:
+	}
+	return 0, nil
+}
+
+// write stores what change does to the status, on condition that the run is still as it was read.
+func (s *Supervisor[R]) write(ctx context.Context, run R, change func()) error {
+	before := deepCopy(run)
+	change()
+	return client.IgnoreNotFound(kit.UpdateStatus(ctx, s.api, before, run))
+}
+
+func (s *Supervisor[R]) finish(run R, done outcome) {
+	result := markFinished(run, done)
+	if s.kind.Conclude != nil {
+		s.kind.Conclude(run, result)
+	}
+	fit(run)
+}
+
+// end finishes a run that is not executing.
+func (s *Supervisor[R]) end(ctx context.Context, run R, end ending) error {
+	s.queue.stepAside(run.GetUID())
+	return s.write(ctx, run, func() { s.finish(run, outcome{ending: end, at: s.Clock.Now()}) })
+}
+
+func (s *Supervisor[R]) schedule(ctx context.Context, run R) (time.Duration, error) {
+	assignment, err := s.kind.Assign(ctx, run)
+	if err != nil {
+		return s.unassigned(ctx, run, err)
+	}
+	now := s.Clock.Now()
+	if limit := fullDeadline(run, assignment.Timeout, now); limit.passed(now) {
+		return 0, s.end(ctx, run, limit.ending())
+	}
+	wait := func(reason, message string) error {
+		return s.write(ctx, run, func() { markPending(run, reason, message, now); assignment.describe(run) })
+	}
+	switch s.queue.join(run.GetUID(), client.ObjectKeyFromObject(run), assignment.request()) {
+	case granted:
+		return 0, s.start(ctx, run, assignment)
+	case queued:
+		err = wait(v1.RunReasonQueued, "waiting for earlier runs to finish")
+	case overflowing:
+		err = wait(v1.RunReasonQueueFull, fmt.Sprintf("the queue is full at %d runs; this one joins it when there is room", assignment.QueueDepth))
+	case undecided:
+	}
+	return fullDeadline(run, assignment.Timeout, now).recheck(now), err
+}
+
+func (s *Supervisor[R]) unassigned(ctx context.Context, run R, cause error) (time.Duration, error) {
+	if stalled, ok := errors.AsType[*kit.StalledError](cause); ok {
+		return 0, s.end(ctx, run, failure(stalled.Reason, cause.Error()))
+	}
+	s.queue.stepAside(run.GetUID())
+	now, reason, message := s.Clock.Now(), v1.RunReasonError, cause.Error()
+	if waiting, ok := errors.AsType[*waitingError](cause); ok {
+		reason, cause = waiting.reason, nil
+	}
+	return ownDeadline(run).recheck(now), errors.Join(cause, s.write(ctx, run, func() { markPending(run, reason, message, now) }))
+}
+
+// start executes only after Running is stored. That write fails for a stale
+// read, so a run that has just ended cannot execute a second time.
+func (s *Supervisor[R]) start(ctx context.Context, run R, assignment Assignment[R]) error {
+	before := deepCopy(run)
+	markRunning(run, string(uuid.NewUUID()), s.Clock.Now())
+	assignment.describe(run)
+	err := kit.UpdateStatus(ctx, s.api, before, run)
+	switch {
+	case err == nil:
+		s.launch(ctx, deepCopy(run), assignment)
+	case !apierrors.IsConflict(err):
+		s.queue.stepAside(run.GetUID()) // others may use the slot during the backoff
+	}
+	return client.IgnoreNotFound(err)
+}
+
+func (s *Supervisor[R]) retain(ctx context.Context, run R) (time.Duration, error) {
+	ttl := run.Control().TTLSecondsAfterFinished
+	if ttl == nil && s.kind.InheritedTTL != nil {
+		var err error
+		if ttl, err = s.kind.InheritedTTL(ctx, run); err != nil {
+			return 0, err
+		}
+	}
+	at, expires := expiry(run, ttl)
+	if !expires {
+		return 0, nil
+	}
+	if now := s.Clock.Now(); now.Before(at) {
+		return kit.Until(at, now), nil
+	}
+	if s.kind.Needed != nil {
+		if needed, err := s.kind.Needed(ctx, run); needed || err != nil {
+			return 0, err
+		}
+	}
+	return 0, kit.DeleteExactly(ctx, s.api, run)
+}
+
+func (s *Supervisor[R]) release(ctx context.Context, run R) error {
+	s.forget(client.ObjectKeyFromObject(run))
+	if err := s.Logs.Delete(s.kind.Name, run.GetNamespace(), run.GetName()); err != nil {
+		return fmt.Errorf("deleting the run's log: %w", err)
+	}
+	if s.kind.Release != nil {
+		if err := s.kind.Release(ctx, run); err != nil {
+			return err
+		}
+	}
+	return kit.RemoveFinalizer(ctx, s.api, run, v1.RunFinalizer)
+}
+
+func (a Assignment[R]) describe(run R) {
+	if a.Describe != nil {
+		a.Describe(run)
+	}
+}
+
+func (a Assignment[R]) request() request {
+	return request{lane: a.Lane, slots: a.Slots, depth: a.QueueDepth, flow: a.Flow}
+}
+
+func (d deadline) recheck(now time.Time) time.Duration {
+	if !d.isSet() {
+		return 0
+	}
+	return kit.Until(d.at, now)
+}
