@@ -2,16 +2,71 @@ package manager
 
 import (
 	"context"
+	"fmt"
+	"time"
 
 	"github.com/spf13/pflag"
 	ctrl "sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"sluice.dev/sluice/internal/datadir"
+	"sluice.dev/sluice/internal/executor"
+	"sluice.dev/sluice/internal/executor/process"
+	"sluice.dev/sluice/internal/runlog"
+	"sluice.dev/sluice/internal/sandbox"
+	"sluice.dev/sluice/internal/source"
 )
 
-type runSystem struct{}
-
-func (s *runSystem) addFlags(*pflag.FlagSet) {}
-
-func (s *runSystem) setup(context.Context, ctrl.Manager, *services) error { return nil }
-
 // runServices is what runs users' code and reads their repositories.
-type runServices struct{}
+type runServices struct {
+	Executor executor.Executor
+	Mirrors  *source.Cache
+	Logs     *runlog.Store
+}
+
+type runSystem struct {
+	sandbox       sandbox.Options
+	sourceTimeout time.Duration
+}
+
+func (s *runSystem) addFlags(flags *pflag.FlagSet) {
+	s.sandbox.AddFlags(flags)
+	flags.DurationVar(&s.sourceTimeout, "source-timeout", source.DefaultTimeout, "how long a git server may stay silent")
+}
+
+func (s *runSystem) setup(_ context.Context, _ ctrl.Manager, shared *services) error {
+	box, err := s.openSandbox(shared.Host)
+	if err != nil {
+		return err
+	}
+	shared.Executor, err = process.New(process.Options{
+		Dir:      shared.Dir.Path(datadir.Workspaces),
+		Sandbox:  box,
+		OwnFiles: shared.OwnFiles,
+	})
+	if err != nil {
+		return err
+	}
+	shared.Mirrors = source.NewCache(source.Options{
+		Dir: shared.Dir.Path(datadir.Mirrors), Timeout: s.sourceTimeout, Limits: shared.Limits, AllowLocal: shared.Embedded,
+	})
+	shared.Logs = runlog.NewStore(shared.Dir.Path(datadir.RunLogs), shared.Limits)
+	shared.Private.Handle(runlog.Route, shared.Logs.Handler())
+	return nil
+}
+
+func (s *runSystem) openSandbox(host Host) (*sandbox.Sandbox, error) {
+	options := s.sandbox
+	options.Hidden = []string{string(host.Dir)}
+	box, err := sandbox.New(options)
+	switch {
+	case err != nil:
+		return nil, err
+	case box.Off():
+		host.Warn("the sandbox is off: builds, policies and synthesizers can do all that you can")
+	case box.Isolation() == sandbox.None && host.OwnFiles:
+		host.Warn(fmt.Sprintf("no sandbox can be had here (%s): steps run without isolation", box.Reason()))
+	case box.Isolation() == sandbox.None:
+		host.Warn(fmt.Sprintf("no sandbox can be had here (%s): runs are refused unless you give --sandbox=off", box.Reason()))
+	}
+	return box, nil
+}

@@ -1,0 +1,50 @@
+// Package executor is the seam between the controllers and the place where users' code runs.
+package executor
+
+import (
+	"context"
+	"io"
+)
+
+// Executor runs workflows and synthesizers in isolation. It is safe for concurrent use.
+type Executor interface {
+	// Name is the value of a PolicyEngine's spec.executor that selects it.
+	Name() string
+	// RunCommand runs a program with no network and returns its exit code. The
+	// error is nil whatever the code, unless the program could not start, passed
+	// a limit, or was stopped by ctx.
+	RunCommand(ctx context.Context, command Command) (int, error)
+	// Probe tries to escape the isolation. An error means that the executor cannot work at all.
+	Probe(ctx context.Context) (Fence, error)
+}
+
+// Command is a program that gets a scratch folder, and nothing else to write to.
+type Command struct {
+	Argv []string
+	// Env is added to a minimal environment with PATH, HOME and TMPDIR.
+	Env []string
+	// Checkout, if set, fills an empty folder that becomes the read-only working folder.
+	Checkout func(ctx context.Context, dir string) error
+
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+}
+
+// FenceState is the result of a probe.
+type FenceState string
+
+// The results of a probe, spelled as the reasons of an engine's Fenced condition.
+const (
+	ProbePassed FenceState = "ProbePassed"
+	ProbeFailed FenceState = "ProbeFailed"
+	NotProbed   FenceState = "NotProbed"
+)
+
+// Fence says how well an executor isolates.
+type Fence struct {
+	State FenceState
+	// Usable is true if the probe passed, or if the user has accepted that it does not.
+	Usable bool
+	// Detail explains the state.
+	Detail string
+}

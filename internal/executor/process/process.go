@@ -1,0 +1,97 @@
+// Package process is the executor that runs users' code as sandboxed child processes.
+package process
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"sluice.dev/sluice/internal/executor"
+	"sluice.dev/sluice/internal/sandbox"
+)
+
+// Options configure an Executor.
+type Options struct {
+	// Dir holds the workspaces, and belongs to one Executor.
+	Dir     string
+	Sandbox *sandbox.Sandbox
+	// OwnFiles lets work go on where no sandbox can be had, because it is the user's own.
+	OwnFiles bool
+}
+
+// Executor implements executor.Executor.
+type Executor struct {
+	options Options
+}
+
+// New removes the workspaces that a crash left behind.
+func New(options Options) (*Executor, error) {
+	if err := errors.Join(removeAll(options.Dir), os.MkdirAll(options.Dir, 0o700)); err != nil {
+		return nil, fmt.Errorf("clearing the workspaces: %w", err)
+	}
+	return &Executor{options: options}, nil
+}
+
+// Name implements executor.Executor.
+func (*Executor) Name() string { return "process" }
+
+// refusal is nil unless work would run with no isolation and without the user's consent.
+func (e *Executor) refusal() error {
+	box := e.options.Sandbox
+	if box.Isolation() != sandbox.None || box.Off() || e.options.OwnFiles {
+		return nil
+	}
+	return fmt.Errorf("no sandbox can be had here (%s), so other people's code is not run; start the control plane with --sandbox=off to run it without isolation", box.Reason())
+}
+
+// Probe implements executor.Executor.
+func (e *Executor) Probe(ctx context.Context) (executor.Fence, error) {
+	workspace, err := e.newWorkspace()
+	if err == nil {
+		err = os.Remove(workspace)
+	}
+	if err != nil {
+		return executor.Fence{}, err
+	}
+	box := e.options.Sandbox
+	if box.Off() {
+		return executor.Fence{State: executor.NotProbed, Usable: true, Detail: "steps run without isolation because of --sandbox=off"}, nil
+	}
+	if err = e.refusal(); err == nil {
+		err = box.Probe(ctx)
+	}
+	if err != nil {
+		return executor.Fence{State: executor.ProbeFailed, Usable: e.options.OwnFiles, Detail: err.Error()}, ctx.Err()
+	}
+	return executor.Fence{State: executor.ProbePassed, Usable: true, Detail: fmt.Sprintf("every escape was stopped (isolation: %s)", box.Isolation())}, nil
+}
+
+// RunCommand implements executor.Executor.
+func (e *Executor) RunCommand(ctx context.Context, command executor.Command) (code int, err error) {
+	if err := e.refusal(); err != nil {
+		return 0, err
+	}
+	workspace, err := e.newWorkspace()
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, removeAll(workspace)) }()
+	scratch, source := filepath.Join(workspace, "scratch"), filepath.Join(workspace, "source")
+	if err := errors.Join(os.Mkdir(scratch, 0o700), os.Mkdir(source, 0o700)); err != nil {
+		return 0, err
+	}
+	sandboxed := sandbox.Command{
+		Argv: command.Argv, Dir: scratch, Writable: []string{scratch}, Temp: scratch,
+		Env:   append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + scratch, "TMPDIR=" + scratch}, command.Env...),
+		Stdin: command.Stdin, Stdout: command.Stdout, Stderr: command.Stderr,
+	}
+	if command.Checkout != nil {
+		if err := command.Checkout(ctx, source); err != nil {
+			return 0, err
+		}
+		sandboxed.Dir, sandboxed.ReadOnly = source, []string{source}
+	}
+	return e.options.Sandbox.Run(ctx, sandboxed)
+}
