@@ -26,19 +26,32 @@ type Document struct {
 // Parse reads the documents of a YAML or JSON file, leaving out those that are
 // empty or only comments. An error is a Problems.
 func Parse(name string, raw []byte, lim limits.Limits) ([]Document, error) {
+	documents, problems := ParseLastWins(name, raw, lim)
+	if len(problems) == 0 {
+		return documents, nil
+	}
+	for i := range problems {
+		problems[i].Severity = Error
+	}
+	return nil, problems
+}
+
+// ParseLastWins is Parse for text that another tool reads leniently: a key that
+// is given twice is a warning, and its last value counts.
+func ParseLastWins(name string, raw []byte, lim limits.Limits) ([]Document, Problems) {
 	text, err := Text(name, raw, lim)
 	if err != nil {
-		return nil, err
+		return nil, AsProblems(name, err)
 	}
 	roots, problems := parseText(name, text, lim)
-	if len(problems) > 0 {
+	if problems.Err() != nil {
 		return nil, problems.Sorted()
 	}
 	documents := make([]Document, len(roots))
 	for i, root := range roots {
 		documents[i] = Document{File: name, Root: root, text: text}
 	}
-	return documents, nil
+	return documents, problems.Sorted()
 }
 
 // parseText gives JSON its own parser, since YAML refuses some of it, such as
@@ -86,6 +99,12 @@ func (d Document) JSON() []byte { return d.Root.JSON() }
 // Its Root is nil when there is no such part.
 func (d Document) At(path ...string) Document {
 	d.Root, d.prefix = d.Root.Get(path...), slices.Concat(d.prefix, path)
+	return d
+}
+
+// Detached returns a part of a document as a document of its own, whose field names start at it.
+func (d Document) Detached() Document {
+	d.prefix = nil
 	return d
 }
 
@@ -224,15 +243,18 @@ func (l *fieldList) add(field Field) {
 
 func (l *fieldList) addOnce(file string, field Field, problems *Problems) {
 	first := l.find(field.Key)
-	switch {
-	case first < 0:
+	if first < 0 {
 		l.add(field)
-	case len(*problems) < mostProblems:
-		remedy := "remove one of them"
-		if field.Key == "apiVersion" {
-			remedy += `, or put a line "---" between two objects`
-		}
+		return
+	}
+	l.fields[first].Value = field.Value
+	remedy := "remove one of them"
+	if field.Key == "apiVersion" {
+		remedy += `, or put a line "---" between two objects`
+	}
+	// Only half of the room, so that warnings cannot crowd out an error.
+	if len(*problems) < mostProblems/2 {
 		*problems = append(*problems, NewProblem(file, field.Position,
-			fmt.Sprintf("duplicate key %q, first given on line %d", field.Key, l.fields[first].Line), remedy))
+			fmt.Sprintf("duplicate key %q, first given on line %d", field.Key, l.fields[first].Line), remedy).AsWarning())
 	}
 }

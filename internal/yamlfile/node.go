@@ -3,6 +3,7 @@ package yamlfile
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 )
 
@@ -171,4 +172,38 @@ func appendQuoted(out []byte, text string) []byte {
 		}
 	}
 	return append(out, '"')
+}
+
+// Rewrite returns the tree with each scalar replaced by what change returns for
+// it. The original stays as it is, and unchanged parts are shared with it. The
+// path is valid only during the call.
+func (n *Node) Rewrite(change func(path []string, scalar *Node) *Node) *Node {
+	return n.rewrite(make([]string, 0, 16), change)
+}
+
+func (n *Node) rewrite(path []string, change func([]string, *Node) *Node) *Node {
+	if n == nil {
+		return nil
+	}
+	if n.Kind != List && n.Kind != Map {
+		return change(path, n)
+	}
+	result := n
+	own := func() *Node {
+		if result == n {
+			result = &Node{Position: n.Position, Kind: n.Kind, Items: slices.Clone(n.Items), Fields: slices.Clone(n.Fields)}
+		}
+		return result
+	}
+	for i, item := range n.Items {
+		if changed := item.rewrite(append(path, strconv.Itoa(i)), change); changed != item {
+			own().Items[i] = changed
+		}
+	}
+	for i, field := range n.Fields {
+		if changed := field.Value.rewrite(append(path, field.Key), change); changed != field.Value {
+			own().Fields[i].Value = changed
+		}
+	}
+	return result
 }
