@@ -1,0 +1,253 @@
+package synth
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"helm.sh/helm/v4/pkg/chart/loader/archive"
+	chart "helm.sh/helm/v4/pkg/chart/v2"
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	"helm.sh/helm/v4/pkg/ignore"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"sluice.dev/sluice/internal/yamlfile"
+)
+
+// ChartFile makes a folder a Helm chart.
+const ChartFile = "Chart.yaml"
+
+// valuesKey is the key of a bound ConfigMap or Secret that holds values.
+const valuesKey = "values.yaml"
+
+func (r *rendering) loadChart() (*chart.Chart, error) {
+	files, err := r.chartFiles()
+	if err != nil {
+		return nil, err
+	}
+	var problems yamlfile.Problems
+	for _, file := range files {
+		problems = append(problems, r.prepareChartFile(file)...)
+	}
+	if err := problems.Err(); err != nil {
+		return nil, err
+	}
+	loaded, err := loader.LoadFiles(files)
+	if err != nil {
+		return nil, fmt.Errorf("loading the chart: %w", err)
+	}
+	if loaded.Metadata.Type == "library" {
+		return nil, errors.New("this is a library chart, which has no objects; render a chart that depends on it")
+	}
+	for _, wanted := range loaded.Metadata.Dependencies {
+		if !slices.ContainsFunc(loaded.Dependencies(), func(c *chart.Chart) bool { return c.Name() == wanted.Name }) {
+			return nil, fmt.Errorf(`the dependency %q is not in charts/, and a synthesis has no network; run "helm dependency build" and commit charts/`, wanted.Name)
+		}
+	}
+	return loaded, nil
+}
+
+// chartFiles stands in for Helm's own loader, which follows links anywhere.
+func (r *rendering) chartFiles() ([]*archive.BufferedFile, error) {
+	_, info, err := r.files.resolve(r.Path)
+	switch {
+	case err != nil:
+		return nil, yamlfile.Unreadable(r.Path, err)
+	case !info.IsDir():
+		packed, err := r.files.readFile(r.Path)
+		if err != nil {
+			return nil, err
+		}
+		files, err := archive.LoadArchiveFiles(bytes.NewReader(packed))
+		if err != nil {
+			return nil, fmt.Errorf("this is not a packaged chart (%w); name a chart's folder or its .tgz file", err)
+		}
+		return files, nil
+	case !r.files.has(path.Join(r.Path, ChartFile)):
+		return nil, errors.New("the folder has no Chart.yaml; name a chart's folder, or use the synthesizer manifests")
+	}
+	return r.chartFolder()
+}
+
+func (r *rendering) chartFolder() ([]*archive.BufferedFile, error) {
+	ignored, err := r.helmIgnore()
+	if err != nil {
+		return nil, err
+	}
+	var files []*archive.BufferedFile
+	var problems yamlfile.Problems
+	r.files.walk(r.Path, func(name string, info fs.FileInfo, err error) (enter bool) {
+		inner := strings.TrimPrefix(name, r.Path+"/")
+		switch {
+		case len(problems) > 0 || path.Base(name) == ".git" || info != nil && ignored.Ignore(inner, info):
+		case err != nil:
+			problems = yamlfile.Unreadable(name, err)
+		case info.IsDir():
+			return true
+		default:
+			data, err := r.files.readFile(name)
+			files, problems = append(files, &archive.BufferedFile{Name: inner, Data: data}), yamlfile.AsProblems(name, err)
+		}
+		return false
+	})
+	return files, problems.Err()
+}
+
+func (r *rendering) helmIgnore() (*ignore.Rules, error) {
+	name, rules := path.Join(r.Path, ignore.HelmIgnore), ignore.Empty()
+	if r.files.has(name) {
+		raw, err := r.files.readFile(name)
+		if err == nil {
+			raw, err = yamlfile.Text(name, raw, r.Limits)
+		}
+		if err == nil {
+			rules, err = ignore.Parse(bytes.NewReader(raw))
+		}
+		if err != nil {
+			return nil, yamlfile.AsProblems(name, err)
+		}
+	}
+	rules.AddDefaults()
+	return rules, nil
+}
+
+// prepareChartFile checks the files that Helm parses, for errors with lines. Templates
+// and other files keep their bytes, as with Helm, so that checksums of them agree.
+func (r *rendering) prepareChartFile(file *archive.BufferedFile) yamlfile.Problems {
+	name, base := path.Join(r.Path, file.Name), path.Base(file.Name)
+	file.Data = bytes.TrimPrefix(file.Data, []byte("\uFEFF"))
+	folders := strings.Split(path.Dir(file.Name), "/")
+	atChartRoot := file.Name == base || len(folders) >= 2 && folders[len(folders)-2] == "charts"
+	isSettings := atChartRoot && (base == ChartFile || base == valuesKey || base == "values.schema.json")
+	isWide := bytes.IndexByte(file.Data, 0) >= 0 && (slices.Contains(folders, "templates") || slices.Contains(folders, "crds"))
+	if !isSettings && !isWide {
+		return nil
+	}
+	text, err := yamlfile.Text(name, file.Data, r.Limits)
+	if err != nil {
+		return yamlfile.AsProblems(name, err)
+	}
+	file.Data = text
+	if !isSettings {
+		return nil
+	}
+	_, problems := yamlfile.ParseLastWins(name, text, r.Limits)
+	r.problems = append(r.problems, problems.Warnings()...)
+	return problems.Errors()
+}
+
+// checkSchemas refuses a schema that refers to a URL or a file, which Helm would fetch.
+func checkSchemas(loaded *chart.Chart) error {
+	if len(loaded.Schema) > 0 {
+		const location = "file:///values.schema.json"
+		compiler := jsonschema.NewCompiler()
+		compiler.UseLoader(jsonschema.SchemeURLLoader{})
+		schema, err := jsonschema.UnmarshalJSON(bytes.NewReader(loaded.Schema))
+		if err == nil {
+			err = compiler.AddResource(location, schema)
+		}
+		if err == nil {
+			_, err = compiler.Compile(location)
+		}
+		if outside, ok := errors.AsType[*jsonschema.LoadURLError](err); ok {
+			return fmt.Errorf("values.schema.json of chart %q refers to %s, and a synthesis reads no other schema; copy that one into it", loaded.Name(), outside.URL)
+		} else if err != nil {
+			return fmt.Errorf("values.schema.json of chart %q is not a valid schema: %w", loaded.Name(), err)
+		}
+	}
+	for _, dependency := range loaded.Dependencies() {
+		if err := checkSchemas(dependency); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// helmValues lays the values files, the inputs and the inline values over one another.
+func (r *rendering) helmValues() (map[string]any, error) {
+	layers, err := r.valueLayers()
+	if err != nil {
+		return nil, err
+	}
+	values := map[string]any{}
+	for _, layer := range layers {
+		if _, err := yamlfile.Parse(layer.name, layer.raw, r.Limits); err != nil {
+			return nil, err
+		}
+		text, err := yamlfile.Text(layer.name, layer.raw, r.Limits)
+		if err != nil {
+			return nil, err
+		}
+		// Helm's own reader decides the types, so that templates see the same values as under Helm.
+		more, err := loader.LoadValues(bytes.NewReader(text))
+		if err != nil {
+			return nil, yamlfile.Problems{yamlfile.NewProblem(layer.name, yamlfile.Position{}, "the values are not a map", `write "key: value" lines`)}
+		}
+		values = loader.MergeMaps(values, more)
+	}
+	return values, nil
+}
+
+type valueLayer struct {
+	name string
+	raw  []byte
+}
+
+func (r *rendering) valueLayers() ([]valueLayer, error) {
+	var layers []valueLayer
+	base := r.Path
+	if _, info, err := r.files.resolve(base); err == nil && !info.IsDir() {
+		base = path.Dir(base)
+	}
+	for _, file := range r.ValuesFiles {
+		if path.IsAbs(file) {
+			return nil, yamlfile.Unreadable(file, errOutside)
+		}
+		name := path.Join(base, file)
+		raw, err := r.files.readFile(name)
+		if err != nil {
+			return nil, err
+		}
+		layers = append(layers, valueLayer{name, raw})
+	}
+	for _, input := range r.Inputs {
+		layer, err := inputValues(input)
+		if err != nil {
+			return nil, err
+		}
+		layers = append(layers, layer)
+	}
+	if len(r.Values) > 0 {
+		raw, err := json.Marshal(r.Values)
+		if err != nil {
+			return nil, fmt.Errorf("encoding the inline values: %w", err)
+		}
+		layers = append(layers, valueLayer{"inline values", raw})
+	}
+	return layers, nil
+}
+
+func inputValues(input Input) (valueLayer, error) {
+	kind := input.Object.GetKind()
+	name := fmt.Sprintf("input %q (%s %s)", input.Key, kind, input.Object.GetName())
+	text, found, _ := unstructured.NestedString(input.Object.Object, "data", valuesKey)
+	if !found || kind != "ConfigMap" && kind != "Secret" {
+		return valueLayer{}, yamlfile.Problems{yamlfile.NewProblem(name, yamlfile.Position{},
+			"it holds no values", "bind a ConfigMap or a Secret with the key "+valuesKey)}
+	}
+	if kind == "ConfigMap" {
+		return valueLayer{name, []byte(text)}, nil
+	}
+	raw, err := base64.StdEncoding.DecodeString(text)
+	if err != nil {
+		return valueLayer{}, fmt.Errorf("decoding %s: %w", name, err)
+	}
+	return valueLayer{name, raw}, nil
+}

@@ -1,0 +1,128 @@
+package synth
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"sluice.dev/sluice/internal/limits"
+	"sluice.dev/sluice/internal/yamlfile"
+)
+
+var (
+	errOutside    = errors.New("it leads outside the checkout; keep the file in the repository, and use relative links")
+	errNotRegular = errors.New("it is neither a regular file nor a folder")
+)
+
+// checkout reads below one folder and nowhere else. Names are slash-separated and relative to it.
+type checkout struct {
+	root   *os.Root
+	limits limits.Limits
+	read   limits.Size
+}
+
+func openCheckout(dir string, lim limits.Limits) (*checkout, error) {
+	resolved, err := filepath.Abs(dir)
+	if err == nil {
+		resolved, err = filepath.EvalSymlinks(resolved)
+	}
+	if err != nil {
+		return nil, yamlfile.Unreadable(dir, err)
+	}
+	root, err := os.OpenRoot(resolved)
+	if err != nil {
+		return nil, yamlfile.Unreadable(dir, err)
+	}
+	return &checkout{root: root, limits: lim}, nil
+}
+
+func (c *checkout) close() { _ = c.root.Close() }
+
+// resolve returns a name without symbolic links. The .git folder counts as
+// outside: it is no part of the commit, and may hold credentials.
+func (c *checkout) resolve(name string) (string, fs.FileInfo, error) {
+	if !filepath.IsLocal(name) {
+		return "", nil, errOutside
+	}
+	info, err := c.root.Stat(name)
+	if err != nil {
+		// Package os does not export this error.
+		if strings.Contains(err.Error(), "path escapes") {
+			err = errOutside
+		}
+		return "", nil, err
+	}
+	if !info.IsDir() && !info.Mode().IsRegular() {
+		return "", nil, errNotRegular
+	}
+	target, err := filepath.EvalSymlinks(filepath.Join(c.root.Name(), name))
+	if err == nil {
+		target, err = filepath.Rel(c.root.Name(), target)
+	}
+	target = filepath.ToSlash(target)
+	if err == nil && slices.Contains(strings.Split(target, "/"), ".git") {
+		err = errOutside
+	}
+	return target, info, err
+}
+
+// Open makes the checkout an fs.FS.
+func (c *checkout) Open(name string) (fs.File, error) {
+	target, _, err := c.resolve(name)
+	if err != nil {
+		return nil, err
+	}
+	return c.root.Open(target)
+}
+
+func (c *checkout) has(name string) bool {
+	_, err := c.root.Lstat(name)
+	return err == nil
+}
+
+// readFile also bounds the total, which links to one file could otherwise multiply.
+func (c *checkout) readFile(name string) ([]byte, error) {
+	raw, err := yamlfile.ReadBytesFS(c, name, c.limits)
+	if c.read += limits.Size(len(raw)); c.read > c.limits.SynthesisSize {
+		return nil, limits.Exceeded("what the synthesis reads", c.limits.SynthesisSize, limits.SynthesisSizeFlag)
+	}
+	return raw, err
+}
+
+// walk visits what is below dir in name order, following links. visit returns
+// whether to enter a folder; err says why an entry cannot be read.
+func (c *checkout) walk(dir string, visit func(name string, info fs.FileInfo, err error) bool) {
+	entered := map[string]int{}
+	var enter func(dir string, parents []string)
+	enter = func(dir string, parents []string) {
+		target, info, err := c.resolve(dir)
+		var entries []fs.DirEntry
+		if entered[target]++; slices.Contains(parents, target) || entered[target] > mostLinksToFolder {
+			err = errors.New("links lead to this folder again and again; remove the loop")
+		} else if err == nil {
+			entries, err = fs.ReadDir(c, dir)
+		}
+		if err != nil {
+			visit(dir, info, err)
+			return
+		}
+		for _, entry := range entries {
+			name := path.Join(dir, entry.Name())
+			_, info, err := c.resolve(name)
+			if err != nil {
+				info, _ = entry.Info()
+			}
+			if visit(name, info, err) && err == nil && info.IsDir() {
+				enter(name, append(parents, target))
+			}
+		}
+	}
+	enter(dir, nil)
+}
+
+// mostLinksToFolder stops links that fan out, level after level, without forming a loop.
+const mostLinksToFolder = 100

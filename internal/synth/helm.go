@@ -1,0 +1,163 @@
+package synth
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"helm.sh/helm/v4/pkg/chart/common"
+	commonutil "helm.sh/helm/v4/pkg/chart/common/util"
+	chart "helm.sh/helm/v4/pkg/chart/v2"
+	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+	"helm.sh/helm/v4/pkg/engine"
+	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
+
+	"sluice.dev/sluice/internal/limits"
+	"sluice.dev/sluice/internal/yamlfile"
+)
+
+// DefaultReleaseName is the name that `helm template` uses when given none.
+const DefaultReleaseName = "release-name"
+
+const hookAnnotation = "helm.sh/hook"
+
+// Helm renders a chart, a folder or a .tgz file, as `helm template
+// --include-crds --skip-tests` does. It refuses any other hook by name.
+func Helm(ctx context.Context, request Request) (Output, error) {
+	return render(ctx, request, func(ctx context.Context, r *rendering) {
+		r.report(r.Path, r.renderChart(ctx))
+	})
+}
+
+func (r *rendering) renderChart(ctx context.Context) error {
+	loaded, err := r.loadChart()
+	if err != nil {
+		return err
+	}
+	scope, err := r.templateScope(loaded)
+	if err != nil {
+		return err
+	}
+	guardTemplates(loaded)
+	rendered, err := engine.Engine{CustomTemplateFuncs: guardFunctions(ctx, r.Limits)}.RenderWithContext(ctx, loaded, scope)
+	if err != nil {
+		return r.templateError(loaded, err)
+	}
+	for _, crd := range loaded.CRDObjects() {
+		r.addRendered(r.chartFileName(loaded, crd.Filename), string(crd.File.Data))
+	}
+	crds, size := len(r.sources), 0
+	for _, name := range slices.Sorted(maps.Keys(rendered)) {
+		if size += len(rendered[name]); limits.Size(size) > r.Limits.SynthesisSize {
+			return outputTooLarge(r.Limits)
+		}
+		if !strings.HasSuffix(name, "NOTES.txt") {
+			r.addRendered(r.chartFileName(loaded, name)+" (rendered)", rendered[name])
+		}
+	}
+	slices.SortStableFunc(r.sources[crds:], byInstallOrder)
+	return nil
+}
+
+// templateScope returns what the templates see as ".", and drops the dependencies that the values turn off.
+func (r *rendering) templateScope(loaded *chart.Chart) (common.Values, error) {
+	release := common.ReleaseOptions{
+		Name: cmp.Or(r.ReleaseName, DefaultReleaseName), Namespace: cmp.Or(r.Namespace, "default"), Revision: 1, IsInstall: true,
+	}
+	if err := chartutil.ValidateReleaseName(release.Name); err != nil {
+		return nil, fmt.Errorf("%q cannot name a Helm release; use at most 53 lower-case letters, digits, dots and dashes", release.Name)
+	}
+	capabilities, err := r.capabilities(loaded)
+	if err != nil {
+		return nil, err
+	}
+	values, err := r.helmValues()
+	if err != nil {
+		return nil, err
+	}
+	if err := chartutil.ProcessDependencies(loaded, values); err != nil {
+		return nil, fmt.Errorf("reading the chart's dependencies: %w", err)
+	}
+	if err := checkSchemas(loaded); err != nil {
+		return nil, err
+	}
+	scope, err := commonutil.ToRenderValues(loaded, values, release, capabilities)
+	if err != nil {
+		return nil, errors.New(strings.Join(strings.Fields(err.Error()), " "))
+	}
+	return scope, nil
+}
+
+func (r *rendering) capabilities(loaded *chart.Chart) (*common.Capabilities, error) {
+	capabilities := common.DefaultCapabilities.Copy()
+	capabilities.APIVersions = slices.Concat(capabilities.APIVersions, r.APIVersions)
+	if r.KubeVersion != "" {
+		version, err := common.ParseKubeVersion(r.KubeVersion)
+		if err != nil {
+			return nil, fmt.Errorf("%q is not a Kubernetes version; use a value such as v1.37.0", r.KubeVersion)
+		}
+		capabilities.KubeVersion = *version
+	}
+	if wanted, have := loaded.Metadata.KubeVersion, capabilities.KubeVersion.String(); wanted != "" && !chartutil.IsCompatibleRange(wanted, have) {
+		return nil, fmt.Errorf("the chart needs Kubernetes %s, but the cluster has %s; use another version of the chart", wanted, have)
+	}
+	return capabilities, nil
+}
+
+// chartFileName turns Helm's name of a file, which starts with the chart's name, into its path in the checkout.
+func (r *rendering) chartFileName(loaded *chart.Chart, name string) string {
+	return path.Join(r.Path, strings.TrimPrefix(name, loaded.Name()+"/"))
+}
+
+// addRendered splits as Helm does, since charts rely on its leniency about "---" and about duplicate keys.
+func (r *rendering) addRendered(name, text string) {
+	searched := 0
+	parts := releaseutil.SplitManifests(text)
+	for i := range len(parts) {
+		part := parts[fmt.Sprintf("manifest-%d", i)]
+		start := searched + max(strings.Index(text[searched:], part), 0)
+		searched = start + len(part)
+		// The blank lines keep the line numbers those of the whole rendered file.
+		padded := strings.Repeat("\n", strings.Count(text[:start], "\n")) + part
+		documents, problems := yamlfile.ParseLastWins(name, []byte(padded), generatedLimits(r.Limits))
+		documents = slices.DeleteFunc(documents, func(d yamlfile.Document) bool { return d.Root.Kind == yamlfile.Null })
+		sources, more := sourcesOf(documents)
+		r.problems = append(append(r.problems, problems...), more...)
+		r.sources = append(r.sources, slices.DeleteFunc(sources, r.dropHook)...)
+	}
+}
+
+// dropHook reports whether an object is a hook. Helm runs a test only on request,
+// so one is left out. Leaving out any other hook would skip a migration or a backup.
+func (r *rendering) dropHook(source Source) bool {
+	at := []string{"metadata", "annotations", hookAnnotation}
+	events := source.Root.StringAt(at...)
+	if events == "" {
+		return false
+	}
+	for event := range strings.SplitSeq(events, ",") {
+		if event = strings.ToLower(strings.TrimSpace(event)); event != "test" && event != "test-success" && event != "test-failure" {
+			r.problems = append(r.problems, source.Problem(at, fmt.Sprintf("%s is a Helm hook (%s), and Sluice does not run hooks", source, events),
+				"turn it off in the values, or replace "+hookAnnotation+" with sluice.dev/readiness-group to apply it before or after the rest"))
+			return true
+		}
+	}
+	r.notes = append(r.notes, Result{Severity: SeverityInfo, Message: fmt.Sprintf("%s is a Helm test hook and is left out", source)})
+	return true
+}
+
+func byInstallOrder(a, b Source) int {
+	rank := func(kind string) int {
+		if i := slices.Index(releaseutil.InstallOrder, kind); i >= 0 {
+			return i
+		}
+		return len(releaseutil.InstallOrder)
+	}
+	kindA, kindB := a.Root.StringAt("kind"), b.Root.StringAt("kind")
+	return cmp.Or(cmp.Compare(rank(kindA), rank(kindB)), cmp.Compare(kindA, kindB))
+}

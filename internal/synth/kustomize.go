@@ -1,0 +1,148 @@
+package synth
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"strings"
+
+	"sigs.k8s.io/kustomize/api/konfig"
+	"sigs.k8s.io/kustomize/api/krusty"
+	"sigs.k8s.io/kustomize/kyaml/filesys"
+	"sigs.k8s.io/kustomize/kyaml/openapi"
+
+	"sluice.dev/sluice/internal/yamlfile"
+)
+
+// kustomizeTurn admits one build at a time, because Kustomize keeps the OpenAPI schema in a global.
+var kustomizeTurn = make(chan struct{}, 1)
+
+// KustomizationFiles returns the names that make a folder a kustomization.
+func KustomizationFiles() []string { return konfig.RecognizedKustomizationFileNames() }
+
+func (r *rendering) kustomizationIn(dir string) string {
+	for _, base := range KustomizationFiles() {
+		if name := path.Join(dir, base); r.files.has(name) {
+			return name
+		}
+	}
+	return ""
+}
+
+func (r *rendering) kustomize(ctx context.Context, dir string) {
+	before := len(r.problems)
+	survey := surveyKustomization(r, dir)
+	if r.problems[before:].Err() != nil {
+		return
+	}
+	select {
+	case kustomizeTurn <- struct{}{}:
+		defer func() { <-kustomizeTurn }()
+	case <-ctx.Done():
+		return
+	}
+	if survey.ownSchema {
+		openapi.ResetOpenAPI()
+		defer openapi.ResetOpenAPI()
+	}
+	if err := r.runKustomize(dir, survey.texts); err != nil {
+		message := strings.NewReplacer(mountPoint+"/", "", mountPoint, ".").Replace(strings.TrimSpace(err.Error()))
+		r.problems = append(r.problems, yamlfile.NewProblem(r.kustomizationIn(dir), yamlfile.Position{}, "kustomize: "+message, ""))
+	}
+}
+
+func (r *rendering) runKustomize(dir string, texts map[string][]byte) error {
+	options := krusty.MakeDefaultOptions()
+	options.Reorder = krusty.ReorderOptionUnspecified // As the kustomize command sorts.
+	files := kustomizeFiles{FileSystem: filesys.MakeFsInMemory(), checkout: r.files, texts: texts}
+	built, err := krusty.MakeKustomizer(options).Run(files, path.Join(mountPoint, dir))
+	if err != nil {
+		return err
+	}
+	for _, resource := range built.Resources() {
+		encoded, err := resource.MarshalJSON()
+		if err != nil {
+			return fmt.Errorf("%s %q: %w", resource.GetKind(), resource.GetName(), err)
+		}
+		r.addGenerated(fmt.Sprintf("%s (%s %s)", r.kustomizationIn(dir), resource.GetKind(), resource.GetName()), encoded)
+	}
+	return nil
+}
+
+func (r *rendering) addGenerated(name string, encoded []byte) {
+	document, err := yamlfile.ParseOne(name, encoded, generatedLimits(r.Limits))
+	if err != nil {
+		r.report(name, err)
+		return
+	}
+	forgetPositions(document.Root)
+	sources, problems := sourcesOf([]yamlfile.Document{document})
+	r.sources, r.problems = append(r.sources, sources...), append(r.problems, problems...)
+}
+
+// forgetPositions keeps messages from pointing into text that the user never sees.
+func forgetPositions(node *yamlfile.Node) {
+	node.Position = yamlfile.Position{}
+	for _, item := range node.Items {
+		forgetPositions(item)
+	}
+	for i := range node.Fields {
+		node.Fields[i].Position = yamlfile.Position{}
+		forgetPositions(node.Fields[i].Value)
+	}
+}
+
+// mountPoint is where Kustomize sees the checkout. At "/", one ".." too many would quietly stay inside.
+const mountPoint = "/sluice-checkout"
+
+// kustomizeFiles shows Kustomize the checkout. What a build does not need goes to an empty file system.
+type kustomizeFiles struct {
+	filesys.FileSystem
+	checkout *checkout
+	// texts holds the files that were decoded or converted, by resolved name.
+	texts map[string][]byte
+}
+
+func (f kustomizeFiles) resolve(mounted string) (name string, isDir bool, err error) {
+	rest, inside := strings.CutPrefix(path.Clean(mounted)+"/", mountPoint+"/")
+	if !inside {
+		return "", false, fmt.Errorf("%s: %w", mounted, errOutside)
+	}
+	name, info, err := f.checkout.resolve(path.Clean(rest))
+	if err != nil {
+		return "", false, yamlfile.Unreadable(path.Clean(rest), err)
+	}
+	return name, info.IsDir(), nil
+}
+
+func (f kustomizeFiles) CleanedAbs(mounted string) (filesys.ConfirmedDir, string, error) {
+	name, isDir, err := f.resolve(mounted)
+	if err != nil {
+		return "", "", err
+	}
+	if isDir {
+		return filesys.ConfirmedDir(path.Join(mountPoint, name)), "", nil
+	}
+	return filesys.ConfirmedDir(path.Join(mountPoint, path.Dir(name))), path.Base(name), nil
+}
+
+func (f kustomizeFiles) Exists(mounted string) bool {
+	_, _, err := f.resolve(mounted)
+	return err == nil
+}
+
+func (f kustomizeFiles) IsDir(mounted string) bool {
+	_, isDir, _ := f.resolve(mounted)
+	return isDir
+}
+
+func (f kustomizeFiles) ReadFile(mounted string) ([]byte, error) {
+	name, _, err := f.resolve(mounted)
+	if err != nil {
+		return nil, err
+	}
+	if text, ok := f.texts[name]; ok {
+		return text, nil
+	}
+	return f.checkout.readFile(name)
+}

@@ -1,0 +1,100 @@
+package synth
+
+import (
+	"context"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"sluice.dev/sluice/internal/yamlfile"
+)
+
+// projectFile describes a delivery. It is not among the things delivered, even when the whole checkout is.
+const projectFile = "sluice.yaml"
+
+// Manifests renders a folder of YAML and JSON files, or one such file. A folder
+// with a kustomization goes through Kustomize, and a *.sw.* file becomes a
+// ServerlessWorkflow. What is wrong with the files is a yamlfile.Problems.
+func Manifests(ctx context.Context, request Request) (Output, error) {
+	return render(ctx, request, renderManifests)
+}
+
+// IsManifestFile reports whether a name is that of a YAML or JSON file.
+func IsManifestFile(name string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name)))
+}
+
+// IsWorkflowFile reports whether a name is that of a serverless definition.
+func IsWorkflowFile(name string) bool {
+	return IsManifestFile(name) && strings.EqualFold(path.Ext(strings.TrimSuffix(name, path.Ext(name))), ".sw")
+}
+
+// entry is a file to read, or a folder for Kustomize.
+type entry struct {
+	name   string
+	folder bool
+}
+
+func renderManifests(ctx context.Context, r *rendering) {
+	entries := r.listManifests()
+	workflows, referred := map[string][]Source{}, map[string]bool{}
+	for _, entry := range entries {
+		if !entry.folder && IsWorkflowFile(entry.name) {
+			workflows[entry.name] = r.serverlessWorkflow(entry.name, referred)
+		}
+	}
+	// A definition that cannot be read does not tell which files are its own.
+	if r.problems.Err() != nil {
+		return
+	}
+	for _, entry := range entries {
+		switch {
+		case ctx.Err() != nil || len(r.problems.Errors()) >= mostProblems:
+			return
+		case entry.folder:
+			r.kustomize(ctx, entry.name)
+		case IsWorkflowFile(entry.name):
+			r.sources = append(r.sources, workflows[entry.name]...)
+		case !referred[entry.name]:
+			r.readManifest(entry.name)
+		}
+	}
+}
+
+func (r *rendering) listManifests() []entry {
+	var entries []entry
+	visit := func(name string, info fs.FileInfo, err error) (enter bool) {
+		switch {
+		case name != r.Path && (strings.HasPrefix(path.Base(name), ".") || name == projectFile):
+		case err != nil:
+			r.report(name, yamlfile.Unreadable(name, err))
+		case !info.IsDir():
+			if name == r.Path || IsManifestFile(name) {
+				entries = append(entries, entry{name: name})
+			}
+		case r.kustomizationIn(name) != "":
+			entries = append(entries, entry{name: name, folder: true})
+		case r.files.has(path.Join(name, ChartFile)):
+			r.problems = append(r.problems, yamlfile.NewProblem(name, yamlfile.Position{},
+				"this folder is a Helm chart", "render it with the synthesizer helm, apart from plain manifests"))
+		default:
+			return true
+		}
+		return false
+	}
+	if _, info, err := r.files.resolve(r.Path); visit(r.Path, info, err) {
+		r.files.walk(r.Path, visit)
+	}
+	return entries
+}
+
+func (r *rendering) readManifest(name string) {
+	raw, err := r.files.readFile(name)
+	if err != nil {
+		r.report(name, err)
+		return
+	}
+	sources, problems := ReadSources(name, raw, r.Limits)
+	r.sources, r.problems = append(r.sources, sources...), append(r.problems, problems...)
+}

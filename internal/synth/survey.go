@@ -1,0 +1,293 @@
+package synth
+
+import (
+	"fmt"
+	"path"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"sigs.k8s.io/kustomize/api/provider"
+	"sigs.k8s.io/kustomize/api/resmap"
+	"sigs.k8s.io/kustomize/api/types"
+
+	"sluice.dev/sluice/internal/yamlfile"
+)
+
+// remote matches what Kustomize would download or clone.
+var remote = regexp.MustCompile(`(?i)^(git::|https?:|ssh://|file://|github\.com[:/]|[a-z][a-z0-9-]*@[^/:]*[/:])`)
+
+// survey reads all that a kustomization refers to before Kustomize does.
+// Kustomize cannot be told to keep off the network, and its errors have no lines.
+type survey struct {
+	*rendering
+	texts     map[string][]byte
+	visited   map[folderUse]bool
+	ownSchema bool
+}
+
+// use is what a kustomization does with a file or folder.
+type use int
+
+const (
+	asObjects use = iota
+	// asPlugin is the configuration of a generator or transformer, which names files of its own.
+	asPlugin
+	asSettings
+	// asBytes is a generator's file, which must stay byte for byte.
+	asBytes
+)
+
+type folderUse struct {
+	dir string
+	use use
+}
+
+// reference is a path in a kustomization, and the field that holds it.
+type reference struct {
+	target string
+	use    use
+	at     []string
+}
+
+func surveyKustomization(r *rendering, dir string) *survey {
+	s := &survey{rendering: r, texts: map[string][]byte{}, visited: map[folderUse]bool{}}
+	resolved, _, err := r.files.resolve(dir)
+	if err != nil {
+		r.report(dir, yamlfile.Unreadable(dir, err))
+		return s
+	}
+	s.folder(resolved, asObjects)
+	return s
+}
+
+func (s *survey) folder(dir string, purpose use) {
+	if s.visited[folderUse{dir, purpose}] {
+		return
+	}
+	s.visited[folderUse{dir, purpose}] = true
+	document, kustomization, err := s.readKustomization(dir)
+	if err != nil {
+		s.report(s.kustomizationIn(dir), err)
+		return
+	}
+	s.ownSchema = s.ownSchema || len(kustomization.OpenAPI) > 0
+	for _, field := range document.Root.Fields {
+		switch {
+		case field.Key == "helmCharts" || field.Key == "helmChartInflationGenerator":
+			s.refuse(document, []string{field.Key}, field.Key+" is not supported", "keep the chart in the repository, and render it with the synthesizer helm")
+		case purpose == asPlugin && !slices.Contains([]string{"apiVersion", "kind", "metadata", "resources", "bases"}, field.Key):
+			// A patch here could turn a checked path into a URL.
+			s.refuse(document, []string{field.Key}, field.Key+" is not supported in a folder of generators or transformers", `list their files under "resources" as they are`)
+		}
+	}
+	for _, ref := range referencesOf(kustomization, purpose) {
+		s.follow(dir, document, ref)
+	}
+}
+
+// readKustomization takes the values from Kustomize's own parser, so that what is checked is what it will use.
+func (s *survey) readKustomization(dir string) (yamlfile.Document, *types.Kustomization, error) {
+	name := s.kustomizationIn(dir)
+	resolved, _, err := s.files.resolve(name)
+	if err != nil {
+		return yamlfile.Document{}, nil, yamlfile.Unreadable(name, err)
+	}
+	text, err := s.readText(resolved)
+	if err != nil {
+		return yamlfile.Document{}, nil, err
+	}
+	document, err := yamlfile.ParseOne(name, text, s.Limits)
+	if err != nil {
+		return document, nil, err
+	}
+	document.Root = document.Root.Rewrite(readBooleanWord)
+	if problems := document.Check(reflect.TypeFor[types.Kustomization]()); len(problems) > 0 {
+		return document, nil, problems
+	}
+	var kustomization types.Kustomization
+	return document, &kustomization, kustomization.Unmarshal(text)
+}
+
+func (s *survey) readText(resolved string) ([]byte, error) {
+	if text, ok := s.texts[resolved]; ok {
+		return text, nil
+	}
+	raw, err := s.files.readFile(resolved)
+	if err != nil {
+		return nil, err
+	}
+	text, err := yamlfile.Text(resolved, raw, s.Limits)
+	if err != nil {
+		return nil, err
+	}
+	s.texts[resolved] = text
+	return text, nil
+}
+
+//nolint:staticcheck // Kustomize still follows the deprecated fields.
+func referencesOf(k *types.Kustomization, purpose use) []reference {
+	var refs []reference
+	add := func(how use, target string, at ...string) {
+		if target != "" {
+			refs = append(refs, reference{target: target, use: how, at: at})
+		}
+	}
+	addAll := func(how use, targets []string, at ...string) {
+		for i, target := range targets {
+			add(how, target, append(slices.Clip(at), strconv.Itoa(i))...)
+		}
+	}
+	addSources := func(sources types.KvPairSources, key string, i int) {
+		add(asBytes, sources.EnvSource, key, strconv.Itoa(i), "env")
+		addAll(asBytes, sources.EnvSources, key, strconv.Itoa(i), "envs")
+		for j, file := range sources.FileSources {
+			add(asBytes, withoutKey(file), key, strconv.Itoa(i), "files", strconv.Itoa(j))
+		}
+	}
+	addAll(purpose, k.Resources, "resources")
+	addAll(purpose, k.Bases, "bases")
+	addAll(purpose, k.Components, "components")
+	addAll(asPlugin, k.Generators, "generators")
+	addAll(asPlugin, k.Transformers, "transformers")
+	addAll(asPlugin, k.Validators, "validators")
+	addAll(asSettings, k.Crds, "crds")
+	addAll(asSettings, k.Configurations, "configurations")
+	add(asSettings, k.OpenAPI["path"], "openapi", "path")
+	for i, patch := range k.PatchesStrategicMerge {
+		if _, inline := inlineObjects(string(patch)); !inline {
+			add(asSettings, string(patch), "patchesStrategicMerge", strconv.Itoa(i))
+		}
+	}
+	for i, patch := range k.Patches {
+		add(asSettings, patch.Path, "patches", strconv.Itoa(i), "path")
+	}
+	for i, patch := range k.PatchesJson6902 {
+		add(asSettings, patch.Path, "patchesJson6902", strconv.Itoa(i), "path")
+	}
+	for i, replacement := range k.Replacements {
+		add(asSettings, replacement.Path, "replacements", strconv.Itoa(i), "path")
+	}
+	for i, generator := range k.ConfigMapGenerator {
+		addSources(generator.KvPairSources, "configMapGenerator", i)
+	}
+	for i, generator := range k.SecretGenerator {
+		addSources(generator.KvPairSources, "secretGenerator", i)
+	}
+	return refs
+}
+
+// withoutKey returns the path of a generator's "key=path".
+func withoutKey(source string) string {
+	if remote.MatchString(source) {
+		return source
+	}
+	return source[strings.IndexByte(source, '=')+1:]
+}
+
+func inlineObjects(text string) (resmap.ResMap, bool) {
+	objects, err := resmap.NewFactory(provider.NewDefaultDepProvider().GetResourceFactory()).NewResMapFromBytes([]byte(text))
+	return objects, err == nil
+}
+
+func (s *survey) follow(dir string, document yamlfile.Document, ref reference) {
+	if ref.use == asPlugin && ref.at[0] != "resources" && ref.at[0] != "bases" {
+		if plugins, inline := inlineObjects(ref.target); inline {
+			s.checkPlugins(plugins, document, ref.at)
+			return
+		}
+	}
+	if remote.MatchString(ref.target) {
+		s.refuseRemote(document, ref.at)
+		return
+	}
+	name, info, err := s.files.resolve(path.Join(dir, ref.target))
+	if path.IsAbs(ref.target) {
+		err = errOutside
+	}
+	switch {
+	case err != nil:
+		cause := yamlfile.Unreadable(ref.target, err)[0]
+		s.refuse(document, ref.at, ref.target+": "+cause.Message, cause.Remedy)
+	case !info.IsDir():
+		s.file(name, document, ref)
+	case ref.use != asObjects && ref.use != asPlugin:
+		s.refuse(document, ref.at, ref.target+" is a folder", "name a file")
+	case s.kustomizationIn(name) == "":
+		s.refuse(document, ref.at, ref.target+" has no kustomization.yaml", "add one there, or list the folder's files here")
+	default:
+		s.folder(name, ref.use)
+	}
+}
+
+func (s *survey) file(name string, kustomization yamlfile.Document, ref reference) {
+	if ref.use == asBytes {
+		return
+	}
+	if ref.use == asObjects && IsWorkflowFile(name) {
+		for _, workflow := range s.serverlessWorkflow(name, map[string]bool{}) {
+			s.texts[name] = workflow.JSON()
+		}
+		return
+	}
+	text, err := s.readText(name)
+	if err == nil {
+		_, err = yamlfile.Parse(name, text, s.Limits)
+	}
+	if err != nil {
+		s.report(name, err)
+	} else if ref.use == asPlugin {
+		plugins, ok := inlineObjects(string(text))
+		if !ok {
+			s.refuse(kustomization, ref.at, ref.target+" is not the configuration of a generator or transformer", "give it apiVersion, kind and metadata.name")
+			return
+		}
+		s.checkPlugins(plugins, kustomization, ref.at)
+	}
+}
+
+func (s *survey) checkPlugins(plugins resmap.ResMap, document yamlfile.Document, at []string) {
+	for _, plugin := range plugins.Resources() {
+		fields, err := plugin.Map()
+		switch {
+		case err != nil:
+			s.refuse(document, at, err.Error(), "")
+		case plugin.GetApiVersion() != "builtin" || plugin.GetKind() == "HelmChartInflationGenerator":
+			s.refuse(document, at, fmt.Sprintf("the plugin %s would run a program, which the synthesizer manifests never does", plugin.GetKind()),
+				"write a Synthesizer whose command runs kustomize")
+		case namesRemoteFile(fields, false):
+			s.refuseRemote(document, at)
+		}
+	}
+}
+
+// namesRemoteFile looks at the fields in which the built-in plugins take file names.
+func namesRemoteFile(value any, isPath bool) bool {
+	switch value := value.(type) {
+	case string:
+		return isPath && remote.MatchString(withoutKey(value))
+	case []any:
+		return slices.ContainsFunc(value, func(item any) bool { return namesRemoteFile(item, isPath) })
+	case map[string]any:
+		for key, item := range value {
+			holdsPath := slices.ContainsFunc([]string{"path", "paths", "files", "env", "envs", "targetFilePath"},
+				func(field string) bool { return strings.EqualFold(field, key) })
+			if namesRemoteFile(item, holdsPath) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// refuseRemote does not repeat the URL, which may hold a token.
+func (s *survey) refuseRemote(document yamlfile.Document, at []string) {
+	s.refuse(document, at, document.FieldName(at...)+" refers to a remote file, and a synthesis has no network",
+		`copy it into the repository, for example with "kustomize localize"`)
+}
+
+func (s *survey) refuse(document yamlfile.Document, at []string, message, remedy string) {
+	s.problems = append(s.problems, document.Problem(at, message, remedy))
+}
