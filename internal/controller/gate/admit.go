@@ -1,0 +1,198 @@
+package gate
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/controller/kit"
+)
+
+// Admit takes a Composition's newest plan one step through its gates and its approval.
+func (j *Judge) Admit(ctx context.Context, composition *v1.Composition, subject Subject, previous *v1.Admission) (*v1.Admission, error) {
+	if alreadyRuns(composition, subject, previous) {
+		return previous, nil
+	}
+	admission := j.resume(previous, subject, composition.Annotations[v1.ReleaseAnnotation])
+	h := hearing{owner: composition, purpose: purposeGate, gates: composition.Spec.Gates, subject: subject, admission: admission}
+	if reason := composition.Annotations[v1.WithdrawnAnnotation]; reason != "" {
+		admission.Verdicts = slices.DeleteFunc(admission.Verdicts, isPending)
+		j.settle(admission, v1.AdmissionDenied, reason)
+		return admission, j.tidy(ctx, h)
+	}
+	if err := j.hear(ctx, h); err != nil || !allAllow(admission) {
+		return admission, err
+	}
+	if !composition.Spec.Approval {
+		return admission, j.allow(ctx, h)
+	}
+	return admission, j.seekApproval(ctx, composition, h)
+}
+
+// alreadyRuns is true for a plan that was allowed by the same gates and is
+// applied. A policy that changes after that is a matter for Review.
+func alreadyRuns(composition *v1.Composition, subject Subject, previous *v1.Admission) bool {
+	applied := composition.Status.Applied
+	return previous.Allows(subject.Plan.Digest) && applied != nil && applied.Plan.Digest == subject.Plan.Digest &&
+		(!composition.Spec.Approval || previous.Approval != nil) &&
+		slices.EqualFunc(composition.Spec.Gates, previous.Verdicts, askedBy)
+}
+
+// resume continues a judgement, or begins one when the plan or the Release that asks for it is another.
+func (j *Judge) resume(previous *v1.Admission, subject Subject, release string) *v1.Admission {
+	if previous != nil && previous.Digest == subject.Plan.Digest && previous.Release == release {
+		return previous.DeepCopy()
+	}
+	return &v1.Admission{Phase: v1.AdmissionGating, Digest: subject.Plan.Digest, Release: release, StartTime: j.now()}
+}
+
+func (j *Judge) seekApproval(ctx context.Context, composition *v1.Composition, h hearing) error {
+	admission := h.admission
+	record, err := j.findApproval(ctx, composition, h.subject)
+	if err != nil {
+		return err
+	}
+	admission.Approval = record
+	waiting := admission.ApprovalRequestTime != nil && admission.ApprovalTime == nil
+	switch {
+	case record == nil:
+		if !waiting {
+			admission.ApprovalRequestTime, admission.ApprovalTime = j.now(), nil
+		}
+		j.settle(admission, v1.AdmissionAwaitingApproval, "plan "+Short(admission.Digest)+" needs an approval")
+		return nil
+	case waiting:
+		// A policy may judge the clock, so verdicts from before the wait are void.
+		admission.ApprovalTime, admission.Verdicts = j.now(), nil
+		if err := j.hear(ctx, h); err != nil || !allAllow(admission) {
+			return err
+		}
+	}
+	return j.allow(ctx, h)
+}
+
+// allow is the only way to AdmissionAllowed. It reads the policies past the
+// cache, so that none that has just changed lets a plan through.
+func (j *Judge) allow(ctx context.Context, h hearing) error {
+	for i, gate := range h.gates {
+		policy, err := readPolicy(ctx, j.live, h.owner.GetNamespace(), gate.WorkflowRef)
+		if err != nil {
+			return err
+		}
+		if versionOf(gate, policy) != h.admission.Verdicts[i].Version {
+			j.settle(h.admission, v1.AdmissionGating, "policy "+gate.WorkflowRef+" has changed")
+			return nil
+		}
+	}
+	j.settle(h.admission, v1.AdmissionAllowed, "")
+	return nil
+}
+
+// Review judges the plan that runs by the gates and policies of today. It
+// returns no review while the verdicts that allowed the plan still hold, and
+// no condition when there are no gates.
+func (j *Judge) Review(ctx context.Context, composition *v1.Composition, subject Subject, allowed, previous *v1.Admission) (*v1.Admission, *metav1.Condition, error) {
+	if len(composition.Spec.Gates) == 0 || allowed == nil {
+		return nil, nil, nil
+	}
+	review := j.resume(previous, subject, "")
+	if len(review.Verdicts) == 0 {
+		review.Verdicts = allowed.DeepCopy().Verdicts
+	}
+	h := hearing{owner: composition, purpose: purposeReview, gates: composition.Spec.Gates, subject: subject, admission: review}
+	if err := j.hear(ctx, h); err != nil {
+		return previous, nil, err
+	}
+	condition := &metav1.Condition{
+		Type: v1.ConditionCompliant, ObservedGeneration: composition.Generation,
+		LastTransitionTime: metav1.NewTime(j.clock.Now().Truncate(time.Second)),
+	}
+	switch {
+	case allAllow(review):
+		j.settle(review, v1.AdmissionAllowed, "")
+		condition.Status, condition.Message = metav1.ConditionTrue, "every gate allows the plan that runs"
+	case review.Phase == v1.AdmissionDenied:
+		condition.Status, condition.Message = metav1.ConditionFalse, "the plan that runs is left in place, but today it would be "+review.Message
+	default:
+		condition.Status, condition.Message = metav1.ConditionUnknown, "a policy has changed; "+review.Message
+	}
+	condition.Reason = string(review.Phase)
+	if slices.EqualFunc(review.Verdicts, allowed.Verdicts, func(a, b v1.GateVerdict) bool { return a.RunUID == b.RunUID }) {
+		review = nil
+	}
+	return review, condition, nil
+}
+
+// Verify judges the live objects of a stage by its verify policies.
+func (j *Judge) Verify(ctx context.Context, release client.Object, stage v1.Stage, subject Subject, previous *v1.Admission) (*v1.Admission, error) {
+	verification := j.resume(previous, subject, "")
+	h := hearing{owner: release, purpose: purposeVerify, stage: stage.Name, gates: stage.Verify, subject: subject, admission: verification}
+	if err := j.hear(ctx, h); err != nil || !allAllow(verification) {
+		return verification, err
+	}
+	return verification, j.allow(ctx, h)
+}
+
+func (j *Judge) settle(admission *v1.Admission, phase v1.AdmissionPhase, message string) {
+	if phase != v1.AdmissionAllowed && phase != v1.AdmissionDenied {
+		admission.CompletionTime = nil
+	} else if phase != admission.Phase {
+		admission.CompletionTime = j.now()
+	}
+	admission.Phase, admission.Message = phase, kit.Truncate(message, maxMessage)
+}
+
+// conclude sets the phase from the verdicts, unless all allow. A denial waits
+// for the other gates, so that one attempt shows every violation.
+func (j *Judge) conclude(admission *v1.Admission) {
+	var waits, denials []string
+	for _, verdict := range admission.Verdicts {
+		switch {
+		case isPending(verdict) && verdict.Message != "":
+			waits = append(waits, verdict.Gate+" ("+verdict.Message+")")
+		case isPending(verdict):
+			waits = append(waits, verdict.Gate)
+		case verdict.Verdict != v1.GateAllow:
+			denials = append(denials, fmt.Sprintf("denied by %s: %s", verdict.Gate, reasonOf(verdict)))
+		}
+	}
+	if len(waits) > 0 {
+		j.settle(admission, v1.AdmissionGating, "waiting for "+strings.Join(waits, ", "))
+	} else if len(denials) > 0 {
+		j.settle(admission, v1.AdmissionDenied, strings.Join(denials, "; "))
+	}
+}
+
+func reasonOf(verdict v1.GateVerdict) string {
+	const shown = 3
+	if len(verdict.Violations) == 0 {
+		return verdict.Message
+	}
+	if len(verdict.Violations) > shown {
+		return strings.Join(verdict.Violations[:shown], "; ") + "; and more"
+	}
+	return strings.Join(verdict.Violations, "; ")
+}
+
+func allAllow(admission *v1.Admission) bool {
+	return !slices.ContainsFunc(admission.Verdicts, func(verdict v1.GateVerdict) bool { return verdict.Verdict != v1.GateAllow })
+}
+
+func isPending(verdict v1.GateVerdict) bool { return verdict.Verdict == v1.GatePending }
+
+// now has the precision that a status keeps.
+func (j *Judge) now() *metav1.MicroTime {
+	return new(metav1.NewMicroTime(j.clock.Now().Truncate(time.Microsecond)))
+}
+
+// Short returns the start of a digest or a commit, for people.
+func Short(digest string) string {
+	digest = strings.TrimPrefix(digest, "sha256:")
+	return digest[:min(len(digest), 12)]
+}

@@ -1,0 +1,171 @@
+package gate
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/controller/kit"
+)
+
+const (
+	ownerLabel   = v1.Group + "/judged-for"
+	purposeLabel = v1.Group + "/purpose"
+
+	// runsKeptPerGate bounds the finished runs of one owner.
+	runsKeptPerGate = 30
+	// minRunTTL keeps a run, in seconds, until its verdict has been read.
+	minRunTTL = 60
+)
+
+// RunProgress passes the changes of a run that can change a verdict, and not each step.
+var RunProgress = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+	before, after := e.ObjectOld.(*v1.PolicyWorkflowRun), e.ObjectNew.(*v1.PolicyWorkflowRun)
+	return before.UID != after.UID || before.Status.Phase.Finished() != after.Status.Phase.Finished() ||
+		before.Status.Message != after.Status.Message
+}}
+
+// slot is one gate's place in one hearing.
+type slot struct {
+	purpose purpose
+	stage   string
+	index   int
+}
+
+// occasion tells one need for a run from the next in the same slot.
+type occasion struct {
+	owner, replaces          types.UID
+	digest, release, version string
+	approvedWait             int64
+}
+
+type createdRun struct {
+	occasion occasion
+	verdict  v1.GateVerdict
+}
+
+// start creates a run under a name that the API server picks, and trusts it by
+// the UID that comes back. There is no name to take ahead of it, and a run
+// whose record is lost in a crash is never trusted: another is started.
+func (j *Judge) start(ctx context.Context, h hearing, index int, policy *v1.PolicyWorkflow, old v1.GateVerdict) (v1.GateVerdict, error) {
+	owner, place := client.ObjectKeyFromObject(h.owner), slot{h.purpose, h.stage, index}
+	need := occasion{owner: h.owner.GetUID(), replaces: old.RunUID, digest: h.admission.Digest, release: h.admission.Release, version: old.Version}
+	if h.admission.ApprovalTime != nil {
+		need.approvedWait = h.admission.ApprovalRequestTime.UnixMicro()
+	}
+	j.mu.Lock()
+	created, found := j.unrecorded[owner][place]
+	j.mu.Unlock()
+	if found && created.occasion == need {
+		return created.verdict, nil
+	}
+
+	run, err := j.newRun(ctx, h, h.gates[index], policy)
+	if err == nil {
+		err = j.cached.Create(ctx, run)
+	}
+	verdict := v1.GateVerdict{Gate: old.Gate, Verdict: v1.GatePending, Version: old.Version, StartTime: j.now()}
+	if apierrors.IsInvalid(err) {
+		verdict.Verdict, verdict.Message = v1.GateDeny, kit.Truncate(err.Error(), maxMessage)
+		return verdict, nil
+	}
+	if err != nil {
+		return old, fmt.Errorf("starting a run of policy %s: %w", policy.Name, err)
+	}
+	verdict.Run, verdict.RunUID = run.Name, run.UID
+
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.unrecorded[owner] == nil {
+		j.unrecorded[owner] = map[slot]createdRun{}
+	}
+	j.unrecorded[owner][place] = createdRun{need, verdict}
+	return verdict, nil
+}
+
+// recorded drops a run from memory once a status has it.
+func (j *Judge) recorded(h hearing, index int, run types.UID) {
+	owner, place := client.ObjectKeyFromObject(h.owner), slot{h.purpose, h.stage, index}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.unrecorded[owner][place].verdict.RunUID == run {
+		delete(j.unrecorded[owner], place)
+	}
+	if len(j.unrecorded[owner]) == 0 {
+		delete(j.unrecorded, owner)
+	}
+}
+
+func (j *Judge) newRun(ctx context.Context, h hearing, gate v1.Gate, policy *v1.PolicyWorkflow) (*v1.PolicyWorkflowRun, error) {
+	run := &v1.PolicyWorkflowRun{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace:    h.owner.GetNamespace(),
+			GenerateName: kit.Shorten(h.owner.GetName()+"-"+policy.Name, 57) + "-",
+			Labels:       h.labels(),
+			Finalizers:   []string{v1.RunFinalizer},
+		},
+		Spec: v1.PolicyWorkflowRunSpec{
+			EngineRef: policy.Spec.EngineRef, WorkflowRef: policy.Name,
+			Inputs: gate.Inputs, Args: gate.Args, Plan: &h.subject.Plan, Source: h.subject.Source,
+		},
+	}
+	if ttl := policy.Spec.TTLSecondsAfterFinished; ttl != nil && *ttl >= 0 && *ttl < minRunTTL {
+		run.Spec.TTLSecondsAfterFinished = new(int64(minRunTTL))
+	}
+	if run.Spec.EngineRef == "" {
+		// Left empty, the run takes the namespace's only engine, or has a default one made.
+		err := j.cached.Get(ctx, client.ObjectKey{Namespace: run.Namespace, Name: v1.DefaultName}, &v1.PolicyEngine{})
+		if client.IgnoreNotFound(err) != nil {
+			return nil, err
+		}
+		if err == nil {
+			run.Spec.EngineRef = v1.DefaultName
+		}
+	}
+	err := controllerutil.SetControllerReference(h.owner, run, j.cached.Scheme())
+	return run.DeepCopy(), err
+}
+
+func (h hearing) labels() client.MatchingLabels {
+	return client.MatchingLabels{ownerLabel: string(h.owner.GetUID()), purposeLabel: string(h.purpose)}
+}
+
+// Dismiss cancels a Release's verify runs that have not finished.
+func (j *Judge) Dismiss(ctx context.Context, release client.Object) error {
+	j.Forget(client.ObjectKeyFromObject(release))
+	return j.tidy(ctx, hearing{owner: release, purpose: purposeVerify, admission: &v1.Admission{}})
+}
+
+// tidy cancels the runs whose verdict is no longer wanted, and deletes the oldest finished ones.
+func (j *Judge) tidy(ctx context.Context, h hearing) error {
+	var runs v1.PolicyWorkflowRunList
+	if err := j.cached.List(ctx, &runs, client.InNamespace(h.owner.GetNamespace()), h.labels()); err != nil {
+		return fmt.Errorf("listing earlier runs: %w", err)
+	}
+	slices.SortFunc(runs.Items, func(a, b v1.PolicyWorkflowRun) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
+	cancel := client.RawPatch(types.MergePatchType, []byte(`{"spec":{"cancel":true}}`))
+	for newer := range runs.Items {
+		run := &runs.Items[newer]
+		var err error
+		switch {
+		case slices.ContainsFunc(h.admission.Verdicts, func(verdict v1.GateVerdict) bool { return verdict.RunUID == run.UID }):
+		case !run.Status.Phase.Finished() && !run.Spec.Cancel:
+			err = j.cached.Patch(ctx, run, cancel)
+		case h.purpose != purposeVerify && newer >= runsKeptPerGate*max(len(h.gates), 1):
+			err = kit.DeleteExactly(ctx, j.cached, run)
+		}
+		if client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("retiring run %s: %w", run.Name, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,148 @@
+package gate
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/controller/kit"
+)
+
+// A status holds several admissions, and a Release those of every stage, so each keeps only so much text.
+const (
+	maxMessage       = 2 << 10
+	maxViolation     = 512
+	maxViolationText = 8 << 10
+)
+
+// purpose says why a plan is judged.
+type purpose string
+
+const (
+	purposeGate   purpose = "gate"
+	purposeReview purpose = "review"
+	purposeVerify purpose = "verify"
+)
+
+// hearing is one plan before one list of gates.
+type hearing struct {
+	owner     client.Object
+	purpose   purpose
+	stage     string
+	gates     []v1.Gate
+	subject   Subject
+	admission *v1.Admission
+}
+
+// hear brings the admission's verdicts up to date, one for each gate.
+func (j *Judge) hear(ctx context.Context, h hearing) error {
+	before := h.admission.Verdicts
+	var verdicts []v1.GateVerdict
+	started := false
+	for i := range h.gates {
+		verdict, err := j.verdict(ctx, h, i)
+		if err != nil {
+			return err
+		}
+		started = started || verdict.Run != "" && !slices.ContainsFunc(before, func(old v1.GateVerdict) bool { return old.RunUID == verdict.RunUID })
+		verdicts = append(verdicts, verdict)
+	}
+	h.admission.Verdicts = verdicts
+	j.conclude(h.admission)
+	if started {
+		return j.tidy(ctx, h)
+	}
+	return nil
+}
+
+func (j *Judge) verdict(ctx context.Context, h hearing, index int) (v1.GateVerdict, error) {
+	gate := h.gates[index]
+	policy, err := readPolicy(ctx, j.cached, h.owner.GetNamespace(), gate.WorkflowRef)
+	if err != nil {
+		return v1.GateVerdict{}, err
+	}
+	verdict := v1.GateVerdict{Gate: gate.WorkflowRef, Verdict: v1.GatePending, Version: versionOf(gate, policy)}
+	if policy == nil {
+		verdict.Verdict = v1.GateDeny
+		verdict.Message = fmt.Sprintf("there is no PolicyWorkflow %q in namespace %s; create it, or correct workflowRef", gate.WorkflowRef, h.owner.GetNamespace())
+		return verdict, nil
+	}
+	if known := h.admission.Verdicts; index < len(known) && known[index].Version == verdict.Version {
+		verdict = known[index]
+		j.recorded(h, index, verdict.RunUID)
+	}
+	if !isPending(verdict) {
+		return verdict, nil
+	}
+	run, err := j.readRun(ctx, h.owner.GetNamespace(), verdict)
+	if err != nil {
+		return verdict, err
+	}
+	if run == nil || judgedByAnotherVersion(run, policy) {
+		return j.start(ctx, h, index, policy, verdict)
+	}
+	return j.read(run, verdict), nil
+}
+
+// readRun returns the very run that was created for a verdict, or nil. Any other of that name is foreign.
+func (j *Judge) readRun(ctx context.Context, namespace string, verdict v1.GateVerdict) (*v1.PolicyWorkflowRun, error) {
+	if verdict.Run == "" {
+		return nil, nil
+	}
+	// The cache may not have seen the run yet.
+	for _, api := range []client.Reader{j.cached, j.live} {
+		run := &v1.PolicyWorkflowRun{}
+		err := api.Get(ctx, client.ObjectKey{Namespace: namespace, Name: verdict.Run}, run)
+		if err != nil && !apierrors.IsNotFound(err) {
+			return nil, fmt.Errorf("reading run %s: %w", verdict.Run, err)
+		}
+		if err == nil && run.UID == verdict.RunUID && run.DeletionTimestamp == nil {
+			return run, nil
+		}
+	}
+	return nil, nil
+}
+
+func judgedByAnotherVersion(run *v1.PolicyWorkflowRun, policy *v1.PolicyWorkflow) bool {
+	judge := run.Status.Policy
+	return run.Status.Phase.Finished() && judge != nil &&
+		*judge != v1.PolicyVersion{Name: policy.Name, UID: policy.UID, Generation: policy.Generation}
+}
+
+func (j *Judge) read(run *v1.PolicyWorkflowRun, verdict v1.GateVerdict) v1.GateVerdict {
+	status := run.Status
+	verdict.Message = ""
+	if status.Phase != v1.RunRunning && status.Phase != v1.RunSucceeded {
+		verdict.Message = kit.Truncate(status.Message, maxMessage)
+	}
+	if !status.Phase.Finished() {
+		return verdict
+	}
+	verdict.Verdict, verdict.CompletionTime = v1.GateDeny, j.now()
+	switch {
+	case status.Phase != v1.RunSucceeded || status.Verdict != v1.VerdictAllow:
+		verdict.Violations = firstViolations(status.Violations)
+	case status.Policy == nil || run.Spec.Workflow != nil:
+		verdict.Message = "run " + run.Name + " did not use the stored policy; use `sluice retry`"
+	default:
+		verdict.Verdict = v1.GateAllow
+	}
+	return verdict
+}
+
+func firstViolations(all []string) []string {
+	var kept []string
+	size := 0
+	for i, violation := range all {
+		if size > maxViolationText {
+			return append(kept, fmt.Sprintf("and %d more", len(all)-i))
+		}
+		kept = append(kept, kit.Truncate(violation, maxViolation))
+		size += len(kept[i]) + 1
+	}
+	return kept
+}
