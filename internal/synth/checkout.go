@@ -26,12 +26,9 @@ type checkout struct {
 }
 
 func openCheckout(dir string, lim limits.Limits) (*checkout, error) {
-	resolved, err := filepath.Abs(dir)
-	if err == nil {
-		resolved, err = filepath.EvalSymlinks(resolved)
-	}
+	resolved, err := realPath(dir)
 	if err != nil {
-		return nil, yamlfile.Unreadable(dir, err)
+		return nil, err
 	}
 	root, err := os.OpenRoot(resolved)
 	if err != nil {

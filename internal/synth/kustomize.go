@@ -17,11 +17,10 @@ import (
 // kustomizeTurn admits one build at a time, because Kustomize keeps the OpenAPI schema in a global.
 var kustomizeTurn = make(chan struct{}, 1)
 
-// KustomizationFiles returns the names that make a folder a kustomization.
-func KustomizationFiles() []string { return konfig.RecognizedKustomizationFileNames() }
+func kustomizationFiles() []string { return konfig.RecognizedKustomizationFileNames() }
 
 func (r *rendering) kustomizationIn(dir string) string {
-	for _, base := range KustomizationFiles() {
+	for _, base := range kustomizationFiles() {
 		if name := path.Join(dir, base); r.files.has(name) {
 			return name
 		}

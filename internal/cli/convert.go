@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"sluice.dev/sluice/internal/cli/command"
+	"sluice.dev/sluice/internal/cli/exit"
+	"sluice.dev/sluice/internal/cli/term"
+	"sluice.dev/sluice/internal/limits"
+	"sluice.dev/sluice/internal/manifest"
+	"sluice.dev/sluice/internal/yamlfile"
+)
+
+var _ = register(newConvertCommand)
+
+func newConvertCommand(*app) *cobra.Command {
+	var paths []string
+	lim := limits.Default()
+	cmd := &cobra.Command{
+		Use:   "convert -f PATH",
+		Short: "Turn Eno, Kogito, SonataFlow and other manifests into Sluice's",
+		Long: `Convert prints the manifests of eno.azure.io, sw.kogito.kie.org, sonataflow.org,
+delivery.quorate.dev and policy.socialweb.computer as Sluice's own kinds. Other
+objects pass through. A field is carried over, set aside with a warning, or
+refused by name; with a refusal nothing is printed.`,
+		Example: `  sluice convert -f composition.yaml > sluice-composition.yaml
+  kubectl get sonataflows -o yaml | sluice convert -f -`,
+		Args: cobra.NoArgs,
+	}
+	format := command.OutputFlag(cmd, command.YAML, command.JSON)
+	cmd.Flags().StringArrayVarP(&paths, "filename", "f", nil, "file or folder to convert, or - for standard input; may be repeated")
+	lim.AddFlags(cmd.Flags(), limits.FileSizeFlag, limits.FileDepthFlag)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if len(paths) == 0 {
+			return exit.Usage(errors.New("nothing to convert; name a file or folder with -f"))
+		}
+		loaded, err := manifest.Loader{Limits: lim, Stdin: cmd.InOrStdin()}.Load(paths...)
+		if err != nil {
+			return exit.Usage(err)
+		}
+		printFileProblems(cmd.ErrOrStderr(), loaded.Warnings)
+		objects := make([]*unstructured.Unstructured, len(loaded.Objects))
+		for i, object := range loaded.Objects {
+			objects[i] = object.Unstructured
+		}
+		return printManifests(cmd.OutOrStdout(), *format, objects)
+	}
+	return cmd
+}
+
+func printFileProblems(w io.Writer, problems yamlfile.Problems) {
+	for _, problem := range problems {
+		fmt.Fprintln(w, term.Line(problem.String()))
+	}
+}
+
+// printManifests writes YAML documents, or one JSON List, either of which kubectl can apply.
+func printManifests(w io.Writer, format command.Format, objects []*unstructured.Unstructured) error {
+	if format == command.JSON {
+		return printAs(w, format, struct {
+			APIVersion string                       `json:"apiVersion"`
+			Kind       string                       `json:"kind"`
+			Items      []*unstructured.Unstructured `json:"items"`
+		}{"v1", "List", append([]*unstructured.Unstructured{}, objects...)})
+	}
+	for i, object := range objects {
+		if i > 0 {
+			fmt.Fprintln(w, "---")
+		}
+		if err := printAs(w, command.YAML, object.Object); err != nil {
+			return err
+		}
+	}
+	return nil
+}

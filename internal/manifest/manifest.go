@@ -1,0 +1,98 @@
+// Package manifest loads the Kubernetes objects that a user hands to Sluice. It
+// converts those of other controllers, and finds offline what the API server
+// would refuse or drop, with file, line and column.
+package manifest
+
+import (
+	"io"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"sluice.dev/sluice/internal/convert"
+	"sluice.dev/sluice/internal/limits"
+	"sluice.dev/sluice/internal/synth"
+	"sluice.dev/sluice/internal/yamlfile"
+)
+
+// Object is a checked object and where it was written.
+type Object struct {
+	*unstructured.Unstructured
+	// Source places a problem: Source.Problem([]string{"spec", "stages"}, message, remedy).
+	Source synth.Source
+}
+
+// Loaded is what some files hold.
+type Loaded struct {
+	// Objects are in the order written.
+	Objects  []Object
+	Warnings yamlfile.Problems
+}
+
+// Loader reads manifests.
+type Loader struct {
+	Limits limits.Limits
+	// Stdin is read for the path "-".
+	Stdin io.Reader
+	// Amend, if set, changes each object before it is checked, for a caller that supplies a required field itself.
+	Amend func(*unstructured.Unstructured)
+}
+
+// Load is Loader.Load with nothing but limits.
+func Load(paths []string, lim limits.Limits) (Loaded, error) {
+	return Loader{Limits: lim}.Load(paths...)
+}
+
+// Load reads files, and the YAML and JSON files in and below folders. An error
+// is a yamlfile.Problems with all that is wrong, and then there are no objects.
+func (l Loader) Load(paths ...string) (Loaded, error) {
+	files, problems := l.read(paths)
+	var sources []synth.Source
+	for _, file := range files {
+		if synth.IsWorkflowFile(file.name) {
+			problems = append(problems, yamlfile.NewProblem(file.name, yamlfile.Position{}, "this is a serverless definition, not a manifest",
+				`turn it into one with "sluice render", or run it with "sluice serve"`))
+			continue
+		}
+		found, faults := synth.ReadSources(file.name, file.raw, l.Limits)
+		sources, problems = append(sources, found...), append(problems, faults...)
+	}
+	if len(sources) == 0 && len(problems) == 0 && len(paths) > 0 {
+		problems = append(problems, yamlfile.NewProblem(displayName(paths[0]), yamlfile.Position{}, "it holds no objects", "name a YAML or JSON manifest, or a folder of them"))
+	}
+	objects, faults := l.check(sources)
+	problems = slices.Concat(problems, faults, synth.Duplicates(sourcesOf(objects), "")).Sorted()
+	if err := problems.Err(); err != nil {
+		return Loaded{}, err
+	}
+	return Loaded{Objects: objects, Warnings: problems}, nil
+}
+
+func sourcesOf(objects []Object) []synth.Source {
+	sources := make([]synth.Source, len(objects))
+	for i, object := range objects {
+		sources[i] = object.Source
+	}
+	return sources
+}
+
+// check converts and checks each source.
+func (l Loader) check(sources []synth.Source) (objects []Object, problems yamlfile.Problems) {
+	for _, written := range sources {
+		converted := []synth.Source{written}
+		if convert.Applies(written) {
+			var faults yamlfile.Problems
+			converted, faults = convert.Convert(written, sources)
+			problems = append(problems, faults...)
+		}
+		for _, source := range converted {
+			content, faults := source.Object()
+			if l.Amend != nil {
+				l.Amend(content)
+			}
+			object := Object{Unstructured: content, Source: source}
+			objects, problems = append(objects, object), slices.Concat(problems, faults, checkObject(object, l.Limits))
+		}
+	}
+	return objects, problems
+}

@@ -1,0 +1,108 @@
+package synth
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"sluice.dev/sluice/internal/yamlfile"
+)
+
+// IsChart reports whether a path on this machine is a Helm chart, as a folder or packaged.
+func IsChart(path string) bool {
+	return strings.HasSuffix(path, ".tgz") || exists(filepath.Join(path, ChartFile))
+}
+
+// IsKustomization reports whether a folder on this machine has a kustomization.
+func IsKustomization(dir string) bool {
+	return slices.ContainsFunc(kustomizationFiles(), func(name string) bool { return exists(filepath.Join(dir, name)) })
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// Locate returns a Request's Root and Path for a path on this machine. An empty
+// root is worked out: the git repository, else the project, else the working
+// folder if it holds the path, else the path itself.
+func Locate(path, root string) (checkout, inside string, err error) {
+	target, err := realPath(path)
+	if err != nil {
+		return "", "", err
+	}
+	if root == "" {
+		root = findRoot(target)
+	}
+	if checkout, err = realPath(root); err != nil {
+		return "", "", err
+	}
+	if inside, ok := within(checkout, target); ok {
+		return checkout, inside, nil
+	}
+	return "", "", fmt.Errorf("%s is not inside %s; give a root that holds it", path, root)
+}
+
+func realPath(path string) (string, error) {
+	resolved, err := filepath.Abs(path)
+	if err == nil {
+		resolved, err = filepath.EvalSymlinks(resolved)
+	}
+	if err != nil {
+		return "", yamlfile.Unreadable(path, err)
+	}
+	return resolved, nil
+}
+
+func within(dir, path string) (string, bool) {
+	inside, err := filepath.Rel(dir, path)
+	return inside, err == nil && filepath.IsLocal(inside)
+}
+
+func findRoot(target string) string {
+	for _, marker := range []string{".git", projectFile} {
+		for dir := target; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+			if exists(filepath.Join(dir, marker)) {
+				return dir
+			}
+		}
+	}
+	if working, err := realPath("."); err == nil {
+		if _, ok := within(working, target); ok {
+			return working
+		}
+	}
+	if info, err := os.Stat(target); err == nil && info.IsDir() {
+		return target
+	}
+	return filepath.Dir(target)
+}
+
+// FromWorkingFolder renames the files in a rendering's problems, which are relative to root, so that an editor finds them.
+func FromWorkingFolder(root string, err error) error {
+	problems, ok := errors.AsType[yamlfile.Problems](err)
+	working, workingErr := realPath(".")
+	if !ok || workingErr != nil {
+		return err
+	}
+	problems = slices.Clone(problems)
+	for i, problem := range problems {
+		problems[i].File = filepath.Join(root, problem.File)
+		if inside, ok := within(working, problems[i].File); ok {
+			problems[i].File = inside
+		}
+	}
+	return problems
+}
+
+// ValuesInput presents Helm values from outside the checkout as a bound ConfigMap.
+func ValuesInput(name string, values []byte) Input {
+	return Input{Key: "values", Object: &unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": "v1", "kind": "ConfigMap", "metadata": map[string]any{"name": name}, "data": map[string]any{valuesKey: string(values)},
+	}}}
+}
