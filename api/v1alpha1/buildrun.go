@@ -1,0 +1,123 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+func init() { register(&BuildRun{}, &BuildRunList{}) }
+
+// The marks on a delivery's builds, be they BuildRuns or Argo Workflows.
+const (
+	// BuildRecordKey is a finalizer, and a label with the value BuildRecordPending.
+	// Both stay until the delivery's status holds the build's outcome.
+	BuildRecordKey     = Group + "/record"
+	BuildRecordPending = "pending"
+	// BuildPurposeLabel has the value "build".
+	BuildPurposeLabel = Group + "/purpose"
+	// BuildTemplateAnnotation names the WorkflowTemplate as the delivery does.
+	BuildTemplateAnnotation = Group + "/template"
+	// SourceIdentityAnnotation holds the state that a build or a Release is of.
+	SourceIdentityAnnotation = Group + "/source-identity"
+	// BuildRetryOfAnnotation names the build that this one repeats.
+	BuildRetryOfAnnotation = Group + "/retry-of"
+)
+
+// The kinds of object that can be a delivery's build.
+const (
+	BuildKindRun  = "BuildRun"
+	BuildKindArgo = "Workflow"
+)
+
+// The parameters that every build gets, and the output that it may give.
+const (
+	BuildInputRef        = "source-ref"
+	BuildInputRepository = "source-repository"
+	BuildInputRevision   = "source-revision"
+	BuildInputTargets    = "targets"
+	BuildOutputResult    = "delivery-result"
+)
+
+// BuildRun is one execution of a commit's Actions workflow. Runs of one
+// workflow of one repository take turns within a namespace.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:categories=sluice,shortName=build;builds
+// +kubebuilder:printcolumn:name="Delivery",type=string,JSONPath=`.metadata.labels.app\.kubernetes\.io/instance`
+// +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
+// +kubebuilder:printcolumn:name="Revision",type=string,JSONPath=`.spec.source.revision`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.message`,priority=1
+type BuildRun struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+	Spec              BuildRunSpec `json:"spec"`
+	// +optional
+	Status BuildRunStatus `json:"status,omitzero"`
+}
+
+// BuildRunSpec says what to build. Only the stop flags and the retention may change later.
+//
+// +kubebuilder:validation:XValidation:rule=`self.source == oldSelf.source && self.workflow == oldSelf.workflow`,message="source and workflow cannot change; create a new run"
+// +kubebuilder:validation:XValidation:rule=`self.?ref == oldSelf.?ref && self.?before == oldSelf.?before && self.?targets == oldSelf.?targets && self.?number == oldSelf.?number`,message="ref, before, targets and number cannot change; create a new run"
+type BuildRunSpec struct {
+	// Source is the commit to build.
+	Source Checkout `json:"source"`
+	// Ref is the ref that pointed at it, if any.
+	// +optional
+	// +kubebuilder:validation:MaxLength=1024
+	Ref string `json:"ref,omitempty"`
+	// Before is the commit that was built before, for the push event.
+	// +optional
+	// +kubebuilder:validation:MaxLength=255
+	Before string `json:"before,omitempty"`
+	// Number is github.run_number. It rises with each build of a delivery.
+	// +optional
+	// +kubebuilder:validation:Minimum=1
+	Number int32 `json:"number,omitempty"`
+	// Targets is JSON text, for the input "targets".
+	// +optional
+	Targets string `json:"targets,omitempty"`
+	// Workflow is what runs.
+	Workflow   BuildWorkflow `json:"workflow"`
+	RunControl `json:",inline"`
+}
+
+// BuildWorkflow is an Actions workflow in the commit that it builds.
+type BuildWorkflow struct {
+	// Path of the workflow's file from the top of the repository.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=1024
+	Path string `json:"path"`
+	// Jobs picks the jobs to run, with those that they need. Empty means all.
+	// +optional
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:MaxLength=256
+	Jobs []string `json:"jobs,omitempty"`
+	// SecretsFrom names Secrets whose keys fill the secrets context. A later one wins.
+	// +optional
+	// +kubebuilder:validation:MaxItems=32
+	SecretsFrom []LocalRef `json:"secretsFrom,omitempty"`
+	// VarsFrom names ConfigMaps whose keys fill the vars context. A later one wins.
+	// +optional
+	// +kubebuilder:validation:MaxItems=32
+	VarsFrom []LocalRef `json:"varsFrom,omitempty"`
+}
+
+// BuildRunStatus is a build's progress and result.
+type BuildRunStatus struct {
+	RunStatus `json:",inline"`
+	// Result is the job output "delivery-result".
+	// +optional
+	Result string `json:"result,omitempty"`
+}
+
+// Control returns the part of the spec that every kind of run has.
+func (r *BuildRun) Control() RunControl { return r.Spec.RunControl }
+
+// BuildRunList is a list of builds.
+//
+// +kubebuilder:object:root=true
+type BuildRunList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []BuildRun `json:"items"`
+}
