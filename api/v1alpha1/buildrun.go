@@ -113,6 +113,9 @@ type BuildRunStatus struct {
 // Control returns the part of the spec that every kind of run has.
 func (r *BuildRun) Control() RunControl { return r.Spec.RunControl }
 
+// RunStatus returns the part of the status that every kind of run has.
+func (r *BuildRun) RunStatus() *RunStatus { return &r.Status.RunStatus }
+
 // BuildRunList is a list of builds.
 //
 // +kubebuilder:object:root=true

@@ -54,7 +54,7 @@ type ProjectDeliverySpec struct {
 	// +optional
 	// +listType=map
 	// +listMapKey=name
-	// +kubebuilder:validation:MaxItems=32
+	// +kubebuilder:validation:MaxItems=50
 	Stages []Stage `json:"stages,omitempty"`
 	// Webhook lets a forge wake the poll when something is pushed.
 	// +optional

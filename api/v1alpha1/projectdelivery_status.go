@@ -83,6 +83,22 @@ type ProjectDeliveryStatus struct {
 	// WebhookURL is where the forge should send push webhooks.
 	// +optional
 	WebhookURL string `json:"webhookURL,omitempty"`
+	// CommitStatuses are the latest that the forge has taken.
+	// +optional
+	CommitStatuses []CommitStatus `json:"commitStatuses,omitempty"`
+}
+
+// CommitStatus is what a forge shows beside a commit.
+type CommitStatus struct {
+	// Revision is the commit.
+	Revision string `json:"revision"`
+	// Context names the check: the build, or a stage.
+	Context string `json:"context"`
+	// State is pending, success, failure or error.
+	State string `json:"state"`
+	// Description is one short line.
+	// +optional
+	Description string `json:"description,omitempty"`
 }
 
 // SeenSource is the newest state that the delivery knows of.

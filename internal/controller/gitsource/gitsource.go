@@ -46,8 +46,10 @@ func Credentials(ctx context.Context, secrets client.Reader, namespace string, r
 		BearerToken: value("bearerToken"),
 		CA:          cmp.Or(value("ca.crt"), value("caFile")),
 		PrivateKey:  cmp.Or(value("identity"), value(corev1.SSHAuthPrivateKey)),
-		Passphrase:  cmp.Or(value("passphrase"), value("password")),
 		KnownHosts:  value("known_hosts"),
+	}
+	if credentials.PrivateKey != "" {
+		credentials.Passphrase = cmp.Or(value("passphrase"), value("password"))
 	}
 	if credentials == (source.Credentials{}) {
 		return credentials, source.Errorf(source.InvalidCredentials, "the Secret %q holds no credentials; give it token, or username "+
