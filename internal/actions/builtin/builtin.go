@@ -74,6 +74,8 @@ type Job interface {
 	Mask(secret string)
 	// AddPath puts a folder first on the PATH of later steps.
 	AddPath(dir string)
+	// HashFiles is the function of that name in expressions.
+	HashFiles(patterns []string) (string, error)
 	// LookPath finds a program on the job's PATH.
 	LookPath(name string) (string, error)
 	// Output runs a program in the sandbox and returns its standard output.

@@ -1,0 +1,166 @@
+package job
+
+import (
+	"cmp"
+	"os"
+	"runtime"
+	"strconv"
+	"strings"
+
+	"sluice.dev/sluice/internal/actions/expr"
+	"sluice.dev/sluice/internal/actions/lifetime"
+	"sluice.dev/sluice/internal/actions/report"
+	"sluice.dev/sluice/internal/actions/workflow"
+)
+
+// scope is a list of steps that share IDs: a job's, or a composite action's.
+type scope struct {
+	life   lifetime.Span
+	steps  *expr.Object
+	inputs expr.Value
+	// env is what the steps that use the enclosing actions add to the job's.
+	env *expr.Object
+	// action is nil in the job's own scope.
+	action *task
+	// failure is the first that was not tolerated.
+	failure error
+}
+
+func (s *scope) status() expr.Status {
+	switch {
+	case s.life.Cancelled():
+		return expr.Cancelled
+	case s.failure != nil:
+		return expr.Failure
+	default:
+		return expr.Success
+	}
+}
+
+// frame is one execution of a step, or of an action's pre or post.
+type frame struct {
+	// files starts the name of the frame's script and environment files.
+	files  string
+	github *expr.Object
+	// env is what the step and its enclosing actions add to the job's.
+	env     *expr.Object
+	outputs *expr.Object
+	// state passes values between an action's pre, main and post.
+	state map[string]string
+	// spelling maps an output's name in lower case to the name that it was first given.
+	spelling map[string]string
+	assigned int
+}
+
+// The environment files, by their names in the github context.
+const (
+	envFile     = "env"
+	pathFile    = "path"
+	outputFile  = "output"
+	stateFile   = "state"
+	summaryFile = "step_summary"
+)
+
+var environmentFiles = []string{envFile, pathFile, outputFile, stateFile, summaryFile}
+
+// newFrame takes a nil task for expressions that belong to no step.
+func (r *runner) newFrame(s *scope, t *task) *frame {
+	f := &frame{env: s.env, outputs: expr.NewObject(), spelling: map[string]string{}, github: overlay(member(r.spec.Contexts, "github").Object())}
+	set := func(key, value string) { f.github.Set(key, expr.String(value)) }
+	set("job", r.spec.Job.ID)
+	set("workspace", r.folders.abs(workspaceDir))
+	set("event_path", r.folders.abs(eventFile))
+	if t != nil {
+		r.names[runnerDir]++
+		f.files, f.state = runnerDir+"/"+strconv.Itoa(r.names[runnerDir])+"-", t.state
+		for _, name := range environmentFiles {
+			set(name, r.folders.abs(f.files+name))
+		}
+		set("action", t.name)
+	}
+	if s.action != nil {
+		set("action_path", r.folders.abs(s.action.dir))
+		set("action_status", string(statusNames[s.status()]))
+	}
+	for _, user := range []*task{s.action, t} {
+		if user != nil && user.Uses.Repository != "" {
+			set("action_repository", user.Uses.Repository)
+			set("action_ref", user.Uses.Ref)
+		}
+	}
+	return f
+}
+
+var statusNames = map[expr.Status]report.Status{expr.Success: report.Success, expr.Failure: report.Failure, expr.Cancelled: report.Cancelled}
+
+func (r *runner) evaluator(s *scope, f *frame) *workflow.Evaluator {
+	return workflow.NewEvaluator(r.exprEnv(s, f))
+}
+
+func (r *runner) exprEnv(s *scope, f *frame) expr.Env {
+	contexts := overlay(r.spec.Contexts.Object()).
+		Set("github", f.github.Value()).
+		Set("env", overlay(r.env, f.env).Value()).
+		Set("inputs", s.inputs).
+		Set("steps", s.steps.Value()).
+		Set("runner", expr.Strings(r.runnerFacts())).
+		Set("job", expr.Strings(map[string]string{"status": string(statusNames[r.top.status()])}))
+	env := expr.Env{Contexts: contexts, Status: s.status()}
+	if r.folders.files != nil && r.folders.intact(workDir, workspaceDir) == nil {
+		env.Workspace = r.folders.abs(workspaceDir)
+	}
+	return env
+}
+
+func (r *runner) runnerFacts() map[string]string {
+	facts := map[string]string{
+		"name":        "sluice",
+		"os":          cmp.Or(map[string]string{"darwin": "macOS"}[runtime.GOOS], "Linux"),
+		"arch":        cmp.Or(map[string]string{"amd64": "X64", "386": "X86"}[runtime.GOARCH], strings.ToUpper(runtime.GOARCH)),
+		"environment": "self-hosted",
+		"workspace":   r.folders.abs(workDir),
+		"temp":        r.folders.abs(tempDir),
+		"tool_cache":  r.folders.abs(toolsDir),
+	}
+	if r.debugging() {
+		facts["debug"] = "1"
+	}
+	return facts
+}
+
+func (r *runner) debugging() bool {
+	const setting = "ACTIONS_STEP_DEBUG"
+	value := cmp.Or(member(member(r.spec.Contexts, "secrets"), setting).String(), member(member(r.spec.Contexts, "vars"), setting).String())
+	return strings.EqualFold(value, "true")
+}
+
+// environment returns a step's variables. Of Sluice's own, only PATH is passed on.
+func (r *runner) environment(f *frame) map[string]string {
+	env := map[string]string{
+		"CI":     "true",
+		"HOME":   r.folders.abs(homeDir),
+		"TMPDIR": r.folders.abs(tmpDir),
+		"LANG":   "C.UTF-8",
+		"PATH":   cmp.Or(os.Getenv("PATH"), "/usr/local/bin:/usr/bin:/bin"),
+	}
+	for name, value := range overlay(r.env, f.env).All() {
+		env[name] = value.String()
+	}
+	if len(r.paths) > 0 {
+		env["PATH"] = strings.Join(r.paths, ":") + ":" + env["PATH"]
+	}
+	// As on GitHub, a workflow cannot override these.
+	for name, value := range f.github.All() {
+		if value.Kind() != expr.KindObject && name != "token" && name != "action_status" && name != "secret_source" {
+			env["GITHUB_"+strings.ToUpper(name)] = value.String()
+		}
+	}
+	for name, value := range r.runnerFacts() {
+		env["RUNNER_"+strings.ToUpper(name)] = value
+	}
+	env["GITHUB_ACTIONS"] = "true"
+	if r.spec.Plan != nil {
+		env["SLUICE_PLAN"] = r.folders.abs(planFile)
+	}
+	return env
+}

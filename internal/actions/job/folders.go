@@ -1,0 +1,111 @@
+package job
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"sluice.dev/sluice/internal/actions/builtin"
+	"sluice.dev/sluice/internal/actions/expr"
+)
+
+// The layout of a job's folder. Steps can write below workDir and tmpDir, and read inputDir.
+const (
+	workDir      = "work"
+	workspaceDir = workDir + "/workspace"
+	homeDir      = workDir + "/home"
+	tempDir      = workDir + "/temp"
+	toolsDir     = workDir + "/tools"
+	// runnerDir holds scripts, environment files and remote actions.
+	runnerDir = workDir + "/runner"
+	eventFile = runnerDir + "/event.json"
+	tmpDir    = "tmp"
+	inputDir  = "input"
+	planFile  = inputDir + "/plan.json"
+)
+
+// folders creates a job's folder on first use, so that a policy made of
+// built-in actions never touches the disk.
+type folders struct {
+	dir   string
+	plan  []byte
+	event expr.Value
+	// ownTmp says that steps see tmpDir as /tmp.
+	ownTmp bool
+	files  *builtin.Files
+}
+
+func (f *folders) abs(inside string) string { return filepath.Join(f.dir, inside) }
+
+func (f *folders) open() (*builtin.Files, error) {
+	if f.files != nil {
+		return f.files, nil
+	}
+	if err := f.create(); err != nil {
+		return nil, fmt.Errorf("creating the job's folder: %w", err)
+	}
+	return f.files, nil
+}
+
+func (f *folders) create() error {
+	if err := os.MkdirAll(f.dir, 0o700); err != nil {
+		return err
+	}
+	for _, dir := range []string{workDir, workspaceDir, homeDir, tempDir, toolsDir, runnerDir, tmpDir} {
+		if err := os.Mkdir(f.abs(dir), 0o755); err != nil {
+			return err
+		}
+	}
+	event, err := f.event.MarshalJSON()
+	if err = errors.Join(err, os.WriteFile(f.abs(eventFile), event, 0o644)); err != nil {
+		return err
+	}
+	if f.plan != nil {
+		if err := errors.Join(os.Mkdir(f.abs(inputDir), 0o755), os.WriteFile(f.abs(planFile), f.plan, 0o444)); err != nil {
+			return err
+		}
+	}
+	root, err := os.OpenRoot(f.dir)
+	if err != nil {
+		return err
+	}
+	f.files = &builtin.Files{Root: root, Workspace: workspaceDir, Home: homeDir}
+	if f.ownTmp {
+		f.files.Tmp = tmpDir
+	}
+	return nil
+}
+
+// intact fails if one of the folders has become a link. Such a path is about
+// to be followed with Sluice's own rights, and no step runs in the meantime.
+func (f *folders) intact(dirs ...string) error {
+	for _, dir := range dirs {
+		if info, err := os.Lstat(f.abs(dir)); err != nil || !info.IsDir() {
+			return fmt.Errorf("an earlier step removed or replaced the folder %s; leave it in place", f.abs(dir))
+		}
+	}
+	return nil
+}
+
+func (f *folders) remove() error {
+	if f.files != nil {
+		_ = f.files.Root.Close() // it was only read from
+	}
+	return RemoveAll(f.dir)
+}
+
+// RemoveAll is os.RemoveAll for folders that a step made read-only, as Go does with its module cache.
+func RemoveAll(dir string) error {
+	if os.RemoveAll(dir) == nil {
+		return nil
+	}
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = os.Chmod(path, 0o700) // what stays locked is reported below
+		}
+		return nil
+	})
+	return os.RemoveAll(dir)
+}

@@ -1,0 +1,235 @@
+// Package job runs the steps of one job.
+//
+// A Spec goes in and an Outcome comes out, and both can be written as JSON, so
+// that a job can run in another process than the one that schedules it.
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"sluice.dev/sluice/internal/actions/builtin"
+	"sluice.dev/sluice/internal/actions/expr"
+	"sluice.dev/sluice/internal/actions/lifetime"
+	"sluice.dev/sluice/internal/actions/mask"
+	"sluice.dev/sluice/internal/actions/report"
+	"sluice.dev/sluice/internal/actions/workflow"
+	"sluice.dev/sluice/internal/limits"
+	"sluice.dev/sluice/internal/sandbox"
+)
+
+// maxOutputs is GitHub's limit on the outputs of one job.
+const maxOutputs = 1 * limits.MiB
+
+// Spec is a job whose turn has come.
+type Spec struct {
+	Key  string        `json:"key"`
+	Job  *workflow.Job `json:"job"`
+	Mode workflow.Mode `json:"mode,omitempty"`
+	// WorkflowEnv and WorkflowDefaults are those of the job's file.
+	WorkflowEnv      expr.Value        `json:"workflowEnv"`
+	WorkflowDefaults workflow.Defaults `json:"workflowDefaults"`
+	// Contexts holds github, inputs, matrix, needs, secrets, strategy and vars.
+	Contexts expr.Value `json:"contexts"`
+	// Env lies below the workflow's own.
+	Env map[string]string `json:"env,omitempty"`
+	// Masks are the secrets known so far.
+	Masks     []string      `json:"masks,omitempty"`
+	Network   bool          `json:"network,omitempty"`
+	Plan      []byte        `json:"plan,omitempty"`
+	Timeout   time.Duration `json:"timeout"`
+	Memory    limits.Size   `json:"memory,omitempty"`
+	Processes int           `json:"processes,omitempty"`
+}
+
+// Outcome is a finished job. Only its Outputs and Masks hold secrets.
+type Outcome struct {
+	Status      report.Status       `json:"status"`
+	Reason      string              `json:"reason,omitempty"`
+	TimedOut    bool                `json:"timedOut,omitempty"`
+	Steps       []report.Step       `json:"steps,omitempty"`
+	Outputs     map[string]string   `json:"outputs,omitempty"`
+	Summary     string              `json:"summary,omitempty"`
+	Annotations []report.Annotation `json:"annotations,omitempty"`
+	Masks       []string            `json:"masks,omitempty"`
+}
+
+// Host is what the machine that runs a job provides.
+type Host struct {
+	// Dir is an absolute path that is created when a step needs it, and removed at the end.
+	Dir      string
+	Sandbox  *sandbox.Sandbox
+	Builtins builtin.Set
+	// Fetch writes the repository of a remote action into an empty folder.
+	Fetch  func(ctx context.Context, uses workflow.Uses, dir string) error
+	Limits limits.Limits
+	// Grace is the time between SIGINT and SIGKILL.
+	Grace time.Duration
+	// Cleanup is how long steps that run after a cancellation may take together.
+	Cleanup time.Duration
+	Now     func() time.Time
+	// Step and Log are those of a report.Observer, and must be set.
+	Step func(jobKey string, step report.Step)
+	Log  func(jobKey string, step int, line string)
+}
+
+// runner is the state of a job.
+type runner struct {
+	host    Host
+	spec    Spec
+	folders folders
+	console *console
+	masks   mask.Set
+	// stop ends the job at once, clean-up included.
+	stop context.CancelCauseFunc
+
+	top      *scope
+	defaults workflow.Defaults
+	env      *expr.Object
+	// paths are the additions to PATH, newest first.
+	paths []string
+	// posts are run last to first.
+	posts []phase
+	// fetched maps a repository and ref to its folder.
+	fetched map[string]string
+	// names counts the uses of each name, for github.action.
+	names   map[string]int
+	steps   []report.Step
+	summary string
+}
+
+// Run runs a job to its end.
+func Run(life lifetime.Span, host Host, spec Spec) (outcome Outcome) {
+	timedOut := timeoutError(spec.Timeout)
+	ctx, cancel := context.WithTimeoutCause(life.Soft, spec.Timeout, timedOut)
+	defer cancel()
+	life, stop := lifetime.New(ctx, life.Hard, host.Cleanup)
+	defer stop(nil)
+
+	r := &runner{host: host, spec: spec, stop: stop, fetched: map[string]string{}, names: map[string]int{}}
+	r.masks.Add(spec.Masks...)
+	r.folders = folders{dir: host.Dir, plan: spec.Plan, event: member(member(spec.Contexts, "github"), "event")}
+	r.folders.ownTmp = host.Sandbox.Isolation() == sandbox.Namespaces
+	r.console = newConsole(r)
+	r.top = &scope{life: life, steps: expr.NewObject(), inputs: member(spec.Contexts, "inputs")}
+
+	err := Contain(func() (err error) {
+		outcome.Outputs, err = r.run()
+		return err
+	})
+	if removal := r.folders.remove(); removal != nil {
+		r.console.annotate(report.Annotation{Level: report.Warning, Message: "the job's folder was not removed: " + removal.Error()})
+	}
+	outcome.Status = report.Success
+	switch {
+	case r.console.fatal != nil:
+		outcome.Status, err = report.Failure, r.console.fatal
+	case life.Cancelled():
+		outcome.Status, err = report.Cancelled, life.Cause()
+		outcome.TimedOut = errors.Is(err, timedOut)
+	case err != nil:
+		outcome.Status = report.Failure
+	}
+	if err != nil {
+		outcome.Reason = r.masks.Apply(err.Error())
+	}
+	outcome.Steps, outcome.Summary = r.steps, r.summary
+	outcome.Annotations, outcome.Masks = r.console.annotations, r.masks.Secrets()
+	return outcome
+}
+
+func timeoutError(timeout time.Duration) error {
+	return fmt.Errorf("timed out after %v; raise timeout-minutes if it needs longer", timeout)
+}
+
+// Contain turns a panic into an error, so that one job cannot end the process that holds all others.
+func Contain(work func() error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = fmt.Errorf("internal error, which is a bug in Sluice: %v\n%s", value, debug.Stack())
+		}
+	}()
+	return work()
+}
+
+func (r *runner) run() (map[string]string, error) {
+	if err := r.setUp(); err != nil {
+		return nil, err
+	}
+	tasks, err := r.prepare(r.top.life.Soft, r.spec.Job.Steps, 0)
+	if err != nil {
+		return nil, err
+	}
+	r.runPres(r.top, tasks)
+	r.runTasks(r.top, tasks)
+	r.runPosts()
+	outputs, err := r.outputs()
+	return outputs, cmp.Or(r.top.failure, err)
+}
+
+// setUp refuses what needs a container, and evaluates the job's environment.
+func (r *runner) setUp() error {
+	job := r.spec.Job
+	r.env = expr.Strings(r.spec.Env).Object()
+	eval := r.evaluator(r.top, r.newFrame(r.top, nil))
+	workflowEnv, jobEnv := eval.Strings("env", r.spec.WorkflowEnv), eval.Strings("env", job.Env)
+	r.env = overlay(r.env, workflowEnv, jobEnv)
+	r.defaults = workflow.Defaults{
+		Shell:            cmp.Or(job.Defaults.Shell, r.spec.WorkflowDefaults.Shell),
+		WorkingDirectory: cmp.Or(job.Defaults.WorkingDirectory, r.spec.WorkflowDefaults.WorkingDirectory),
+	}
+	const unsupported = "%s is not supported by the process executor; remove it, and use the host's tools"
+	switch {
+	case hasImage(eval.Value("container", job.Container)):
+		return fmt.Errorf(unsupported, "container")
+	case job.Snapshot:
+		return fmt.Errorf(unsupported, "snapshot")
+	}
+	for _, service := range eval.Value("services", job.Services).Object().All() {
+		if hasImage(service) {
+			return fmt.Errorf(unsupported, "services")
+		}
+	}
+	return eval.Err()
+}
+
+// hasImage is false for an empty image, which is how a matrix turns a container off.
+func hasImage(container expr.Value) bool {
+	if container.Kind() == expr.KindObject {
+		container = member(container, "image")
+	}
+	return container.String() != ""
+}
+
+func (r *runner) outputs() (map[string]string, error) {
+	eval := r.evaluator(r.top, r.newFrame(r.top, nil))
+	outputs := workflow.TextMap(eval.Strings("outputs", r.spec.Job.Outputs))
+	size := 0
+	for name, value := range outputs {
+		size += len(name) + len(value)
+	}
+	if size > int(maxOutputs) {
+		return nil, fmt.Errorf("the job's outputs are over the limit of %v; pass large values as artifacts", maxOutputs)
+	}
+	return outputs, eval.Err()
+}
+
+func member(object expr.Value, key string) expr.Value {
+	value, _ := object.Object().Get(key)
+	return value
+}
+
+// overlay returns a new object in which later layers win.
+func overlay(layers ...*expr.Object) *expr.Object {
+	merged := expr.NewObject()
+	for _, layer := range layers {
+		for key, value := range layer.All() {
+			merged.Set(key, value)
+		}
+	}
+	return merged
+}

@@ -1,0 +1,164 @@
+package actions
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"sluice.dev/sluice/internal/actions/expr"
+	"sluice.dev/sluice/internal/actions/job"
+	"sluice.dev/sluice/internal/actions/lifetime"
+	"sluice.dev/sluice/internal/actions/matrix"
+	"sluice.dev/sluice/internal/actions/report"
+	"sluice.dev/sluice/internal/actions/workflow"
+)
+
+const (
+	// defaultTimeout is GitHub's for a job with no timeout-minutes.
+	defaultTimeout = 6 * time.Hour
+	// maxLegs bounds a run, since matrices of reusable workflows multiply.
+	maxLegs = 10_000
+)
+
+// leg is a job with one combination of its matrix.
+type leg struct {
+	in         *instance
+	definition *workflow.Job
+	contexts   *expr.Object
+	report     report.Job
+	// tolerant is continue-on-error.
+	tolerant bool
+}
+
+func (in *instance) newLeg(definition *workflow.Job, contexts *expr.Object, keySuffix string) *leg {
+	// A job that was skipped has no matrix, and so may have a name that cannot be evaluated.
+	name := cmp.Or(strings.TrimSpace(workflow.NewEvaluator(expr.Env{Contexts: contexts}).Text("name", definition.Name)), definition.ID)
+	if values := matrix.Describe(member(contexts.Value(), "matrix")); values != "" && !strings.Contains(definition.Name, "${{") {
+		name += " (" + values + ")"
+	}
+	_, judges := definition.Outputs.Object().Get(allowOutput)
+	return &leg{in: in, definition: definition, contexts: contexts, report: report.Job{
+		Key: in.keyPrefix + definition.ID + keySuffix, ID: definition.ID, Name: in.namePrefix + name,
+		// What a reusable workflow owes is not known until it has run.
+		Judges: judges || definition.Uses.Text != "",
+	}}
+}
+
+func (l *leg) announce(status report.Status, reason string) {
+	l.report.Status, l.report.Reason = status, reason
+	if status == report.Running {
+		l.report.Started = l.in.run.options.Now()
+	}
+	l.in.run.observeJob(l.report)
+}
+
+// finish reports a leg, and returns its ending as later jobs see it.
+func (l *leg) finish(ended ending) ending {
+	l.report.Outputs, l.report.Tolerated = ended.outputs, l.tolerant && ended.broken()
+	if ended.status != report.Skipped {
+		l.report.Finished = l.in.run.options.Now()
+	}
+	l.announce(ended.status, ended.reason)
+	// A calling job passes on the reason of a job inside, which names it already.
+	if len(ended.jobs) == 0 && ended.reason != "" {
+		ended.reason = fmt.Sprintf("job %q: %s", l.report.Name, ended.reason)
+	}
+	ended.jobs = slices.Insert(ended.jobs, 0, l.report)
+	if l.report.Tolerated {
+		ended.status, ended.reason, ended.timedOut = report.Success, "", false
+	}
+	return ended
+}
+
+func (l *leg) run(life lifetime.Span) ending {
+	r := l.in.run
+	if r.legs.Add(1) > maxLegs {
+		return l.finish(failed(fmt.Errorf("the run is over the limit of %d jobs; use smaller matrices", maxLegs)))
+	}
+	life, groups, leave, err := r.enterGroup(life, l.definition.Concurrency, l.contexts, l.in.groups, func(group string) {
+		l.announce(report.Queued, fmt.Sprintf("waiting for concurrency group %q", group))
+	})
+	if err != nil {
+		return l.finish(failed(err))
+	}
+	defer leave()
+	switch {
+	case life.Cancelled():
+		return l.finish(cancelled(life.Cause()))
+	case l.definition.Uses.Text != "":
+		return l.finish(l.call(life, groups))
+	default:
+		return l.finish(l.runSteps(life))
+	}
+}
+
+func (l *leg) runSteps(life lifetime.Span) ending {
+	r := l.in.run
+	eval := workflow.NewEvaluator(expr.Env{Contexts: l.contexts})
+	timeout := cmp.Or(eval.Timeout(l.definition.Timeout), defaultTimeout)
+	l.tolerant = eval.Bool("continue-on-error", l.definition.ContinueOnError, false)
+	runsOn := eval.Value("runs-on", l.definition.RunsOn)
+	if err := cmp.Or(eval.Err(), l.checkLabels(runsOn)); err != nil {
+		return failed(err)
+	}
+	select {
+	case r.slots <- struct{}{}:
+		defer func() { <-r.slots }()
+	case <-life.Soft.Done():
+		return cancelled(life.Cause())
+	}
+	l.announce(report.Running, "")
+	outcome := job.Run(life, r.host(), job.Spec{
+		Key: l.report.Key, Job: l.definition, Mode: l.in.workflow.Mode,
+		WorkflowEnv: l.in.workflow.Env, WorkflowDefaults: l.in.workflow.Defaults,
+		Contexts: l.contexts.Value(), Env: r.request.Env, Masks: r.masks.Secrets(),
+		Network: r.request.Network, Plan: r.request.Plan, Timeout: timeout,
+		Memory: r.request.Memory, Processes: r.request.Processes,
+	})
+	r.masks.Add(outcome.Masks...)
+	l.report.Steps, l.report.Summary = outcome.Steps, outcome.Summary
+	if _, judges := output(outcome.Outputs, allowOutput); judges {
+		l.report.Judges = true // the name may have come from an expression
+	}
+	return ending{status: outcome.Status, reason: outcome.Reason, timedOut: outcome.TimedOut, outputs: outcome.Outputs, annotations: outcome.Annotations}
+}
+
+func (r *run) host() job.Host {
+	return job.Host{
+		Dir:     filepath.Join(r.dir, strconv.Itoa(int(r.folders.Add(1)))),
+		Sandbox: r.options.Sandbox, Builtins: r.builtins, Fetch: r.remote.Checkout, Limits: r.options.Limits,
+		Grace: r.options.Grace, Cleanup: r.cleanup, Now: r.options.Now, Step: r.observeStep, Log: r.observeLog,
+	}
+}
+
+// checkLabels takes a runner group as one more label.
+func (l *leg) checkLabels(runsOn expr.Value) error {
+	if l.definition.RunsOn.Kind() == expr.KindNull {
+		return nil
+	}
+	var labels, unknown []string
+	for _, part := range []expr.Value{runsOn, member(runsOn, "labels"), member(runsOn, "group")} {
+		for _, label := range append([]expr.Value{part}, part.Items()...) {
+			if label.Kind() != expr.KindArray && label.Kind() != expr.KindObject && label.String() != "" {
+				labels = append(labels, label.String())
+			}
+		}
+	}
+	for _, label := range labels {
+		if !workflow.RunsHere(label, l.in.run.options.Labels) {
+			unknown = append(unknown, label)
+		}
+	}
+	switch {
+	case len(labels) == 0:
+		return fmt.Errorf("runs-on gives no label for job %q; check its expression", l.definition.ID)
+	case len(unknown) > 0:
+		return fmt.Errorf("no runner has the labels [%s]; use ubuntu-latest, or accept them with --label %s",
+			strings.Join(labels, ", "), strings.Join(unknown, " --label "))
+	}
+	return nil
+}

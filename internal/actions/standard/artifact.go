@@ -1,0 +1,221 @@
+package standard
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"sluice.dev/sluice/internal/actions/builtin"
+	"sluice.dev/sluice/internal/actions/glob"
+	"sluice.dev/sluice/internal/blob"
+)
+
+const (
+	artifactDir   = "artifacts"
+	archiveSuffix = ".tar"
+)
+
+func artifactKey(name string) string { return artifactDir + "/" + name + archiveSuffix }
+
+func artifactID(name string) string {
+	return strconv.FormatUint(uint64(crc32.ChecksumIEEE([]byte(name))), 10)
+}
+
+func artifactNames(ctx context.Context, store blob.Store) ([]string, error) {
+	stored, err := store.List(ctx, artifactDir)
+	names := make([]string, len(stored))
+	for index, info := range stored {
+		names[index] = strings.TrimSuffix(path.Base(info.Key), archiveSuffix)
+	}
+	return names, err
+}
+
+// uploadArtifact is actions/upload-artifact. An artifact is not compressed and
+// lasts as long as its store, so retention-days and compression-level change nothing.
+type uploadArtifact struct{ store blob.Store }
+
+func (uploadArtifact) Inputs() []builtin.Input {
+	return append(optional("overwrite", "include-hidden-files", "retention-days", "compression-level", "archive"),
+		builtin.Input{Name: "name", Default: "artifact"},
+		builtin.Input{Name: "path", Required: true},
+		builtin.Input{Name: "if-no-files-found", Default: "warn"})
+}
+
+func (u uploadArtifact) Run(ctx context.Context, call *builtin.Call) error {
+	name := call.With["name"]
+	if name == "" || strings.ContainsAny(name, "\"\\/:<>|*?\r\n") {
+		return fmt.Errorf(`%q is not a valid artifact name; leave out " \ / : < > | * ? and line breaks`, name)
+	}
+	if strings.EqualFold(call.With["archive"], "false") {
+		return errors.New("input archive is not supported: every artifact is an archive; remove the input")
+	}
+	overwrite, err := call.Bool("overwrite")
+	if err != nil {
+		return err
+	}
+	content, err := findArtifact(ctx, call)
+	if err != nil {
+		return err
+	}
+	if proceed, err := handleNoFiles(call, len(content.paths)); !proceed {
+		return err
+	}
+	names, err := artifactNames(ctx, u.store)
+	if err != nil {
+		return err
+	}
+	if !overwrite && slices.Contains(names, name) {
+		return fmt.Errorf("artifact %q exists already; choose another name, or set overwrite: true", name)
+	}
+	digest := sha256.New()
+	if err := content.put(ctx, u.store, artifactKey(name), digest); err != nil {
+		return err
+	}
+	call.Outputs["artifact-id"], call.Outputs["artifact-digest"] = artifactID(name), hex.EncodeToString(digest.Sum(nil))
+	call.Logf("Uploaded artifact %q (files: %d)", name, len(content.paths))
+	return nil
+}
+
+func handleNoFiles(call *builtin.Call, count int) (proceed bool, err error) {
+	message := "no files match " + strings.Join(call.Lines("path"), ", ") + ", so nothing was uploaded"
+	switch choice := call.With["if-no-files-found"]; {
+	case !slices.Contains([]string{"warn", "error", "ignore"}, choice):
+		return false, fmt.Errorf("input if-no-files-found is %q; use warn, error or ignore", choice)
+	case count > 0:
+		return true, nil
+	case choice == "error":
+		return false, errors.New(message)
+	case choice == "warn":
+		warn(call, "%s", message)
+	}
+	return false, nil
+}
+
+// findArtifact names the files relative to the folder that all the patterns share.
+func findArtifact(ctx context.Context, call *builtin.Call) (archive, error) {
+	hidden, err := call.Bool("include-hidden-files")
+	if err != nil {
+		return archive{}, err
+	}
+	files, err := call.Job.Files()
+	if err != nil {
+		return archive{}, err
+	}
+	match, err := glob.Find(ctx, files, call.Lines("path"))
+	if err != nil || len(match.Bases) == 0 {
+		return archive{}, err
+	}
+	content := archive{files: files, base: match.Bases[0], followLinks: true, limit: call.Limits.CheckoutSize}
+	for _, base := range match.Bases {
+		for content.base != "." && !strings.HasPrefix(base+"/", content.base+"/") {
+			content.base = path.Dir(content.base)
+		}
+	}
+	for _, name := range match.Paths {
+		info, err := files.Root.Stat(name)
+		if err != nil {
+			return archive{}, fmt.Errorf("%s is a link that leads outside the job's folders or nowhere; exclude it with !", files.Abs(name))
+		}
+		if info.Mode().IsRegular() && (hidden || !isHidden(name, match.Bases)) {
+			content.paths = append(content.paths, name)
+		}
+	}
+	if slices.Contains(content.paths, content.base) {
+		content.base = path.Dir(content.base)
+	}
+	return content, nil
+}
+
+// isHidden reports whether every search that reaches a file starts at or passes a dot file.
+func isHidden(name string, bases []string) bool {
+	return !slices.ContainsFunc(bases, func(base string) bool {
+		below, found := strings.CutPrefix(name+"/", base+"/")
+		return found && !strings.Contains("/"+path.Base(base)+"/"+below, "/.")
+	})
+}
+
+// downloadArtifact is actions/download-artifact for the artifacts of the same run.
+type downloadArtifact struct{ store blob.Store }
+
+func (downloadArtifact) Inputs() []builtin.Input {
+	return optional("name", "artifact-ids", "path", "pattern", "merge-multiple", "github-token", "repository", "run-id", "skip-decompress")
+}
+
+func (d downloadArtifact) Run(ctx context.Context, call *builtin.Call) error {
+	for input, variable := range map[string]string{"run-id": "GITHUB_RUN_ID", "repository": "GITHUB_REPOSITORY"} {
+		if value := call.With[input]; value != "" && value != call.Env[variable] {
+			return fmt.Errorf("input %s is not supported: a run sees only its own artifacts", input)
+		}
+	}
+	merge, err := call.Bool("merge-multiple")
+	if err = errors.Join(err, refuse(call, "artifacts are always unpacked", "skip-decompress")); err != nil {
+		return err
+	}
+	names, err := d.choose(ctx, call)
+	if err != nil {
+		return err
+	}
+	files, err := call.Job.Files()
+	if err != nil {
+		return err
+	}
+	target, err := files.Resolve(call.With["path"])
+	if err != nil {
+		return err
+	}
+	// From version 5 of the action on, a lone match is not put in a folder of its own.
+	lone := len(names) == 1 && (call.With["name"] != "" || !slices.Contains([]string{"v1", "v2", "v3", "v4"}, majorVersion(call)))
+	for _, name := range names {
+		into := target
+		if !merge && !lone {
+			into = path.Join(target, name)
+		}
+		if err := extract(ctx, d.store, artifactKey(name), files.Root, into); err != nil {
+			return fmt.Errorf("downloading artifact %q: %w", name, err)
+		}
+		call.Logf("Downloaded artifact %q", name)
+	}
+	call.Outputs["download-path"] = files.Abs(target)
+	return nil
+}
+
+func majorVersion(call *builtin.Call) string {
+	major, _, _ := strings.Cut(call.Env["GITHUB_ACTION_REF"], ".")
+	return major
+}
+
+func (d downloadArtifact) choose(ctx context.Context, call *builtin.Call) ([]string, error) {
+	all, err := artifactNames(ctx, d.store)
+	if err != nil {
+		return nil, err
+	}
+	name, pattern := call.With["name"], call.With["pattern"]
+	ids := strings.FieldsFunc(call.With["artifact-ids"], func(r rune) bool { return r == ',' || r == ' ' })
+	if !doublestar.ValidatePattern(pattern) {
+		return nil, fmt.Errorf("input pattern is %q; close each [ and {", pattern)
+	}
+	chosen := slices.DeleteFunc(slices.Clone(all), func(candidate string) bool {
+		switch {
+		case name != "":
+			return candidate != name
+		case len(ids) > 0:
+			return !slices.Contains(ids, artifactID(candidate))
+		default:
+			return pattern != "" && !doublestar.MatchUnvalidated(pattern, candidate)
+		}
+	})
+	if len(chosen) == 0 && (name != "" || len(ids) > 0) {
+		return nil, fmt.Errorf("there is no artifact %q, only %q; check that this job needs the one that uploads it",
+			name+strings.Join(ids, ","), all)
+	}
+	return chosen, nil
+}

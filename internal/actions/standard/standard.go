@@ -1,0 +1,62 @@
+// Package standard has in-process versions of GitHub's own actions, so that
+// the usual workflow needs no network.
+package standard
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"sluice.dev/sluice/internal/actions/builtin"
+	"sluice.dev/sluice/internal/actions/report"
+	"sluice.dev/sluice/internal/blob"
+)
+
+// Run is what the actions need from one run.
+type Run struct {
+	// Checkout writes the run's files into an empty folder. It is nil for a run with no source.
+	Checkout func(ctx context.Context, dir string) error
+	// Artifacts belongs to this run alone.
+	Artifacts blob.Store
+	// Caches is shared between runs, which see only what lies below their CacheDir. It may be nil.
+	Caches   blob.Store
+	CacheDir string
+}
+
+// Actions returns the actions for one run. Each matches any version.
+func Actions(run Run) builtin.Set {
+	caches := cacheStore{blobs: run.Caches, dir: run.CacheDir}
+	return builtin.Set{
+		"actions/checkout":          checkout{write: run.Checkout},
+		"actions/upload-artifact":   uploadArtifact{store: run.Artifacts},
+		"actions/download-artifact": downloadArtifact{store: run.Artifacts},
+		"actions/cache":             cache{store: caches, save: true},
+		"actions/cache/restore":     cache{store: caches},
+		"actions/cache/save":        saveCache{store: caches},
+		"actions/setup-go":          setupGo{caches: caches},
+		"actions/setup-node":        setupNode{caches: caches},
+	}
+}
+
+// optional declares inputs that have no default.
+func optional(names ...string) []builtin.Input {
+	inputs := make([]builtin.Input, len(names))
+	for index, name := range names {
+		inputs[index].Name = name
+	}
+	return inputs
+}
+
+// refuse fails if one of the inputs asks for something.
+func refuse(call *builtin.Call, why string, inputs ...string) error {
+	for _, input := range inputs {
+		if value := call.With[input]; value != "" && !strings.EqualFold(value, "false") {
+			return fmt.Errorf("input %s is not supported: %s", input, why)
+		}
+	}
+	return nil
+}
+
+func warn(call *builtin.Call, format string, args ...any) {
+	call.Job.Annotate(report.Annotation{Level: report.Warning, Message: fmt.Sprintf(format, args...)})
+}

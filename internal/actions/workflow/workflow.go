@@ -1,0 +1,143 @@
+// Package workflow reads workflow files and action metadata.
+//
+// actionlint checks a workflow's structure. The model is built from the YAML
+// tree, since actionlint's own drops the order and types of matrix values, and
+// expressions are checked by package expr. Text in the model may hold
+// expressions, and all of it can be written as JSON.
+package workflow
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"sluice.dev/sluice/internal/actions/expr"
+	"sluice.dev/sluice/internal/yamlfile"
+)
+
+// Mode is how strictly a workflow is read and run.
+type Mode string
+
+// The modes. The zero Mode is Build.
+const (
+	// Build follows GitHub, and warns where GitHub would surprise.
+	Build Mode = ""
+	// Gate refuses what could pass by accident, and what the judged commit could supply.
+	Gate Mode = "gate"
+)
+
+// Workflow is a valid workflow file. It is never changed, so runs may share one.
+type Workflow struct {
+	File    string
+	Mode    Mode
+	Name    string
+	RunName string
+	// Events are the names under `on`.
+	Events []string
+	// Inputs holds the inputs of workflow_dispatch and of workflow_call.
+	Inputs map[string][]Input
+	// Secrets and Outputs are those of workflow_call.
+	Secrets     []Input
+	Outputs     expr.Value
+	Env         expr.Value
+	Defaults    Defaults
+	Concurrency Concurrency
+	// Jobs are in the order of the file.
+	Jobs     []*Job
+	Warnings yamlfile.Problems
+}
+
+// The events that take inputs.
+const (
+	DispatchEvent = "workflow_dispatch"
+	CallEvent     = "workflow_call"
+)
+
+// Job returns the job with an ID, in any case, or nil.
+func (w *Workflow) Job(id string) *Job {
+	if index := slices.IndexFunc(w.Jobs, func(job *Job) bool { return strings.EqualFold(job.ID, id) }); index >= 0 {
+		return w.Jobs[index]
+	}
+	return nil
+}
+
+// Input is an input or secret of a workflow, or an input of an action.
+type Input struct {
+	Name        string
+	Type        string
+	Required    bool
+	Default     expr.Value
+	Options     []string
+	Deprecation string
+}
+
+// Defaults is `defaults.run`.
+type Defaults struct {
+	Shell            string `json:"shell,omitempty"`
+	WorkingDirectory string `json:"workingDirectory,omitempty"`
+}
+
+// Concurrency has no Group when the key is absent.
+type Concurrency struct {
+	Group            string     `json:"group,omitempty"`
+	CancelInProgress expr.Value `json:"cancelInProgress"`
+}
+
+// Job has either Steps or, when it calls a reusable workflow, Uses.
+type Job struct {
+	ID              string      `json:"id"`
+	Name            string      `json:"name,omitempty"`
+	Needs           []string    `json:"needs,omitempty"`
+	If              string      `json:"if,omitempty"`
+	RunsOn          expr.Value  `json:"runsOn"`
+	Matrix          expr.Value  `json:"matrix"`
+	FailFast        expr.Value  `json:"failFast"`
+	MaxParallel     expr.Value  `json:"maxParallel"`
+	Concurrency     Concurrency `json:"concurrency"`
+	Timeout         expr.Value  `json:"timeoutMinutes"`
+	ContinueOnError expr.Value  `json:"continueOnError"`
+	Env             expr.Value  `json:"env"`
+	Defaults        Defaults    `json:"defaults"`
+	Outputs         expr.Value  `json:"outputs"`
+	Container       expr.Value  `json:"container"`
+	Services        expr.Value  `json:"services"`
+	Snapshot        bool        `json:"snapshot,omitempty"`
+	Steps           []Step      `json:"steps,omitempty"`
+
+	Uses           Uses       `json:"uses,omitzero"`
+	With           expr.Value `json:"with"`
+	Secrets        expr.Value `json:"secrets"`
+	InheritSecrets bool       `json:"inheritSecrets,omitempty"`
+}
+
+// Step has either Run or Uses.
+type Step struct {
+	ID               string     `json:"id,omitempty"`
+	Name             string     `json:"name,omitempty"`
+	If               string     `json:"if,omitempty"`
+	Env              expr.Value `json:"env"`
+	Timeout          expr.Value `json:"timeoutMinutes"`
+	ContinueOnError  expr.Value `json:"continueOnError"`
+	Run              string     `json:"run,omitempty"`
+	Shell            string     `json:"shell,omitempty"`
+	WorkingDirectory string     `json:"workingDirectory,omitempty"`
+	Uses             Uses       `json:"uses,omitzero"`
+	With             expr.Value `json:"with"`
+}
+
+// MayHashFiles is false if the step's own expressions surely do not call hashFiles.
+func (s Step) MayHashFiles() bool {
+	text, _ := json.Marshal(s) // no field can fail to encode
+	return bytes.Contains(bytes.ToLower(text), []byte("hashfiles"))
+}
+
+// Action is the content of an action.yml.
+type Action struct {
+	Inputs []Input
+	// Composite actions have Steps and Outputs; JavaScript actions have the rest.
+	Composite                      bool
+	Steps                          []Step
+	Outputs                        expr.Value
+	Main, Pre, PreIf, Post, PostIf string
+}
