@@ -4,12 +4,17 @@ package executor
 import (
 	"context"
 	"io"
+
+	"sluice.dev/sluice/internal/actions"
 )
 
 // Executor runs workflows and synthesizers in isolation. It is safe for concurrent use.
 type Executor interface {
 	// Name is the value of a PolicyEngine's spec.executor that selects it.
 	Name() string
+	// RunWorkflow runs an Actions workflow to its end. A workflow that fails or is
+	// cancelled is a result; the error means that it could not be run.
+	RunWorkflow(ctx context.Context, request actions.Request) (actions.Result, error)
 	// RunCommand runs a program with no network and returns its exit code. The
 	// error is nil whatever the code, unless the program could not start, passed
 	// a limit, or was stopped by ctx.
@@ -23,8 +28,10 @@ type Command struct {
 	Argv []string
 	// Env is added to a minimal environment with PATH, HOME and TMPDIR.
 	Env []string
-	// Checkout, if set, fills an empty folder that becomes the read-only working folder.
+	// Checkout, if set, fills an empty folder that the program may read.
 	Checkout func(ctx context.Context, dir string) error
+	// Dir is the working folder within the checkout. Empty is its top.
+	Dir string
 
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer

@@ -8,6 +8,9 @@ import (
 	"github.com/spf13/pflag"
 	ctrl "sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"sluice.dev/sluice/internal/actions"
+	"sluice.dev/sluice/internal/actions/builtin"
+	policyactions "sluice.dev/sluice/internal/actions/policy"
 	"sluice.dev/sluice/internal/datadir"
 	"sluice.dev/sluice/internal/executor"
 	"sluice.dev/sluice/internal/executor/process"
@@ -19,17 +22,21 @@ import (
 // runServices is what runs users' code and reads their repositories.
 type runServices struct {
 	Executor executor.Executor
+	// Builtins are the sluice/* actions that the executor offers.
+	Builtins builtin.Set
 	Mirrors  *source.Cache
 	Logs     *runlog.Store
 }
 
 type runSystem struct {
 	sandbox       sandbox.Options
+	actions       actions.Options
 	sourceTimeout time.Duration
 }
 
 func (s *runSystem) addFlags(flags *pflag.FlagSet) {
 	s.sandbox.AddFlags(flags)
+	s.actions.AddFlags(flags)
 	flags.DurationVar(&s.sourceTimeout, "source-timeout", source.DefaultTimeout, "how long a git server may stay silent")
 }
 
@@ -38,9 +45,13 @@ func (s *runSystem) setup(_ context.Context, _ ctrl.Manager, shared *services) e
 	if err != nil {
 		return err
 	}
+	shared.Builtins = policyactions.BuiltinsAt(shared.Clock.Now)
+	engine := s.actions
+	engine.Blobs, engine.Limits, engine.Builtins, engine.ActionsDir = shared.Blobs, shared.Limits, shared.Builtins, shared.Dir.Path(datadir.Actions)
 	shared.Executor, err = process.New(process.Options{
 		Dir:      shared.Dir.Path(datadir.Workspaces),
 		Sandbox:  box,
+		Actions:  engine,
 		OwnFiles: shared.OwnFiles,
 	})
 	if err != nil {

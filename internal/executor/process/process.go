@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"sluice.dev/sluice/internal/actions"
 	"sluice.dev/sluice/internal/executor"
 	"sluice.dev/sluice/internal/sandbox"
 )
@@ -17,6 +18,8 @@ type Options struct {
 	// Dir holds the workspaces, and belongs to one Executor.
 	Dir     string
 	Sandbox *sandbox.Sandbox
+	// Actions configures the workflow engine, apart from its folder and its sandbox.
+	Actions actions.Options
 	// OwnFiles lets work go on where no sandbox can be had, because it is the user's own.
 	OwnFiles bool
 }
@@ -24,6 +27,7 @@ type Options struct {
 // Executor implements executor.Executor.
 type Executor struct {
 	options Options
+	engine  *actions.Engine
 }
 
 // New removes the workspaces that a crash left behind.
@@ -31,7 +35,8 @@ func New(options Options) (*Executor, error) {
 	if err := errors.Join(removeAll(options.Dir), os.MkdirAll(options.Dir, 0o700)); err != nil {
 		return nil, fmt.Errorf("clearing the workspaces: %w", err)
 	}
-	return &Executor{options: options}, nil
+	options.Actions.WorkDir, options.Actions.Sandbox = options.Dir, options.Sandbox
+	return &Executor{options: options, engine: actions.New(options.Actions)}, nil
 }
 
 // Name implements executor.Executor.
@@ -68,6 +73,14 @@ func (e *Executor) Probe(ctx context.Context) (executor.Fence, error) {
 	return executor.Fence{State: executor.ProbePassed, Usable: true, Detail: fmt.Sprintf("every escape was stopped (isolation: %s)", box.Isolation())}, nil
 }
 
+// RunWorkflow implements executor.Executor.
+func (e *Executor) RunWorkflow(ctx context.Context, request actions.Request) (actions.Result, error) {
+	if err := e.refusal(); err != nil {
+		return actions.Result{}, err
+	}
+	return e.engine.Run(ctx, request), nil
+}
+
 // RunCommand implements executor.Executor.
 func (e *Executor) RunCommand(ctx context.Context, command executor.Command) (code int, err error) {
 	if err := e.refusal(); err != nil {
@@ -91,7 +104,10 @@ func (e *Executor) RunCommand(ctx context.Context, command executor.Command) (co
 		if err := command.Checkout(ctx, source); err != nil {
 			return 0, err
 		}
-		sandboxed.Dir, sandboxed.ReadOnly = source, []string{source}
+		if sandboxed.Dir, err = folderWithin(source, command.Dir); err != nil {
+			return 0, err
+		}
+		sandboxed.ReadOnly = []string{source}
 	}
 	return e.options.Sandbox.Run(ctx, sandboxed)
 }

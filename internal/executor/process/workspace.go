@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 )
 
 func (e *Executor) newWorkspace() (string, error) {
@@ -12,6 +13,19 @@ func (e *Executor) newWorkspace() (string, error) {
 		return "", fmt.Errorf("creating a workspace: %w", err)
 	}
 	return dir, nil
+}
+
+// folderWithin refuses a path that leaves top, by .. or by a link.
+func folderWithin(top, name string) (string, error) {
+	root, err := os.OpenRoot(top)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = root.Close() }()
+	if info, err := root.Stat(filepath.Clean(name)); err != nil || !info.IsDir() {
+		return "", fmt.Errorf("%q is not a folder within the source; correct the path", name)
+	}
+	return filepath.Join(top, name), nil
 }
 
 // removeAll also removes folders that a step made read-only, as Go does with its module cache.
