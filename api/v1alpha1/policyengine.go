@@ -17,6 +17,21 @@ const (
 	PolicyEngineFailed  PolicyEnginePhase = "Failed"
 )
 
+// The conditions of an engine, besides Ready.
+const (
+	// EngineConditionFenced is true when a probe has tried each escape from the sandbox and none worked.
+	EngineConditionFenced    = "Fenced"
+	EngineConditionSuspended = "Suspended"
+)
+
+// The reasons of an engine's Ready and Suspended conditions.
+const (
+	EngineReasonReady              = "Ready"
+	EngineReasonSuspended          = "Suspended"
+	EngineReasonRuntimeUnavailable = "RuntimeUnavailable"
+	EngineReasonCreateFailed       = "CreateFailed"
+)
+
 // PolicyEngine executes policy runs, within its limits.
 //
 // +kubebuilder:object:root=true
@@ -75,7 +90,7 @@ type PolicyEngineLimits struct {
 	// MaxProcesses is how many processes and threads one step may have. The default is 512.
 	// +optional
 	MaxProcesses int32 `json:"maxProcesses,omitempty"`
-	// MaxCacheEntries is how many entries of actions/cache the engine keeps. The default is 512.
+	// MaxCacheEntries is how many entries of actions/cache the engine keeps for each policy. The default is 512.
 	// +optional
 	MaxCacheEntries int32 `json:"maxCacheEntries,omitempty"`
 	// MaxCacheBytes is the size of those entries together. The default is 1 GiB.

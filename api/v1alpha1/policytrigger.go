@@ -26,6 +26,25 @@ type PolicyTrigger struct {
 	Status PolicyTriggerStatus `json:"status,omitzero"`
 }
 
+// The conditions of a trigger, besides Ready.
+const (
+	TriggerConditionSuspended  = "Suspended"
+	TriggerConditionMatched    = "Matched"
+	TriggerConditionDispatched = "Dispatched"
+)
+
+// The reasons that a trigger's conditions give.
+const (
+	TriggerReasonReady          = "Ready"
+	TriggerReasonInvalid        = "Invalid"
+	TriggerReasonTerminating    = "Terminating"
+	TriggerReasonSuspended      = "Suspended"
+	TriggerReasonSourceFailed   = "SourceFailed"
+	TriggerReasonMatched        = "Matched"
+	TriggerReasonNoMatch        = "NoMatch"
+	TriggerReasonDispatchFailed = "DispatchFailed"
+)
+
 // TriggerConcurrency says what a source does while one of the trigger's runs is unfinished.
 //
 // +kubebuilder:validation:Enum=Allow;Forbid;Replace

@@ -20,6 +20,13 @@ const (
 	PolicyWorkflowInvalid PolicyWorkflowPhase = "Invalid"
 )
 
+// The reasons of a policy's Ready condition.
+const (
+	PolicyReasonValid       = "Valid"
+	PolicyReasonInvalid     = "Invalid"
+	PolicyReasonTerminating = "Terminating"
+)
+
 // PolicyWorkflow is a stored policy: an Actions workflow whose jobs answer with the outputs allow and violations.
 //
 // +kubebuilder:object:root=true

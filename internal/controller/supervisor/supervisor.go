@@ -110,9 +110,6 @@ func (s *Supervisor[R]) awaitShutdown(ctx context.Context) error {
 	return nil
 }
 
-// Wake asks for a pass over a run.
-func (s *Supervisor[R]) Wake(key types.NamespacedName) { s.waker.Wake(key) }
-
 // Active counts a lane's executions, not its queued runs.
 func (s *Supervisor[R]) Active(lane Lane) int { return s.queue.active(lane) }
 

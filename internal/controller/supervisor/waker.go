@@ -3,6 +3,7 @@ package supervisor
 import (
 	"context"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
@@ -25,10 +26,13 @@ func (w *Waker) Start(_ context.Context, queue workqueue.TypedRateLimitingInterf
 
 // Wake asks for a pass and never blocks. Before the controller starts it does
 // nothing, since every object then gets a pass anyway.
-func (w *Waker) Wake(key types.NamespacedName) {
+func (w *Waker) Wake(key types.NamespacedName) { w.WakeAfter(key, 0) }
+
+// WakeAfter is Wake with a delay, within which further requests for the key add nothing.
+func (w *Waker) WakeAfter(key types.NamespacedName, delay time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.queue != nil {
-		w.queue.Add(reconcile.Request{NamespacedName: key})
+		w.queue.AddAfter(reconcile.Request{NamespacedName: key}, delay)
 	}
 }

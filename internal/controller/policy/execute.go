@@ -1,0 +1,78 @@
+package policy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/actions"
+	"sluice.dev/sluice/internal/actions/report"
+	"sluice.dev/sluice/internal/controller/gitsource"
+	"sluice.dev/sluice/internal/controller/supervisor"
+	"sluice.dev/sluice/internal/plan"
+	"sluice.dev/sluice/internal/source"
+)
+
+// policyEvent is github.event_name in a policy.
+const policyEvent = "policy"
+
+func (r *runs) execute(ctx context.Context, run *v1.PolicyWorkflowRun, execution supervisor.Execution, policy *definition, bounds engineLimits) (*report.Run, error) {
+	request := actions.Request{
+		GitHub:  actions.GitHub{Event: policyEvent, Actor: v1.FieldManager, RunID: execution.ID, RunNumber: 1, RunAttempt: execution.Attempt},
+		Network: policy.Network, Scope: cacheScope(run), Memory: bounds.memory, Processes: bounds.processes,
+		Observer: execution.Observer, Abort: execution.Abort,
+	}
+	var err error
+	if request.Workflow, _, err = r.load(policy.Workflow); err != nil {
+		return nil, fmt.Errorf("the policy is invalid: %w", err)
+	}
+	if request.Inputs, err = policy.inputs(run); err != nil {
+		return nil, err
+	}
+	if run.Spec.Plan != nil {
+		if request.Plan, err = r.planJSON(ctx, run.Namespace, *run.Spec.Plan); err != nil {
+			return nil, fmt.Errorf("loading the plan to judge: %w", err)
+		}
+	}
+	if checkout := run.Spec.Source; checkout != nil {
+		request.GitHub.SHA = checkout.Revision
+		request.Checkout = func(ctx context.Context, dir string) error { return r.checkOut(ctx, run.Namespace, *checkout, dir) }
+	}
+	result, err := r.Executor.RunWorkflow(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.trimCaches(context.WithoutCancel(ctx), run, bounds); err != nil {
+		log.FromContext(ctx).Error(err, "could not trim a policy's caches")
+	}
+	return &result, nil
+}
+
+// planJSON rides out a short failure of the API, which would otherwise deny a good plan.
+func (r *runs) planJSON(ctx context.Context, namespace string, ref v1.PlanRef) ([]byte, error) {
+	var stored *plan.Plan
+	passing := func(err error) bool { return !errors.Is(err, plan.ErrLost) && ctx.Err() == nil }
+	err := retry.OnError(wait.Backoff{Steps: 5, Duration: 100 * time.Millisecond, Factor: 2}, passing, func() (err error) {
+		stored, err = r.plans.Load(ctx, namespace, ref)
+		return err
+	})
+	if stored == nil {
+		return nil, errors.Join(err, ctx.Err())
+	}
+	return stored.RedactedJSON()
+}
+
+func (r *runs) checkOut(ctx context.Context, namespace string, checkout v1.Checkout, dir string) error {
+	mirror, err := gitsource.Open(ctx, r.reader, r.Mirrors, namespace, checkout)
+	if err != nil {
+		return err
+	}
+	_, err = mirror.Checkout(ctx, checkout.Revision, dir, source.CheckoutOptions{GitFolder: true})
+	return err
+}

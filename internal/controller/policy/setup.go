@@ -1,0 +1,56 @@
+// Package policy runs the controllers of PolicyEngine, PolicyWorkflow, PolicyWorkflowRun and PolicyTrigger.
+package policy
+
+import (
+	"errors"
+	"time"
+
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"sluice.dev/sluice/internal/actions/builtin"
+	"sluice.dev/sluice/internal/blob"
+	"sluice.dev/sluice/internal/controller/policy/trigger"
+	"sluice.dev/sluice/internal/executor"
+	"sluice.dev/sluice/internal/limits"
+	"sluice.dev/sluice/internal/runlog"
+	"sluice.dev/sluice/internal/source"
+)
+
+// DefaultTimeout bounds an execution for which neither the run, its policy nor its engine sets a limit.
+const DefaultTimeout = 2 * time.Minute
+
+// Options are what the controllers need of their surroundings.
+type Options struct {
+	Clock    clock.Clock
+	Limits   limits.Limits
+	Executor executor.Executor
+	// Builtins are the executor's built-in actions, against which policies are validated.
+	Builtins builtin.Set
+	Mirrors  *source.Cache
+	Logs     *runlog.Store
+	// Blobs is where the executor keeps caches.
+	Blobs blob.Store
+	// Timeout replaces DefaultTimeout when it is positive.
+	Timeout time.Duration
+	// RunTTL, when positive, is the retention of runs for which neither the run nor its policy sets one.
+	RunTTL time.Duration
+	// NoDefaults keeps a namespace from getting a default engine.
+	NoDefaults bool
+}
+
+// Setup adds the controllers to mgr.
+func Setup(mgr manager.Manager, options Options) error {
+	if options.Executor == nil || options.Clock == nil {
+		return errors.New("the policy controllers need an executor and a clock")
+	}
+	if options.Timeout <= 0 {
+		options.Timeout = DefaultTimeout
+	}
+	engines := &engineReconciler{api: mgr.GetClient(), clock: options.Clock, instances: newInstances(options.Executor, options.Clock)}
+	var err error
+	if engines.runs, err = setupRuns(mgr, options, engines.instances, engines.laneChanged); err != nil {
+		return err
+	}
+	return errors.Join(engines.setup(mgr), setupWorkflows(mgr, options), trigger.Setup(mgr, options.Clock))
+}

@@ -1,0 +1,198 @@
+// Package trigger runs the PolicyTrigger controller: sources start policy runs, and finished runs dispatch actions.
+package trigger
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/controller/kit"
+	"sluice.dev/sluice/internal/controller/supervisor"
+)
+
+// maxBackoff is short because a trigger whose pass fails still has a schedule to keep.
+const maxBackoff = 10 * time.Second
+
+type reconciler struct {
+	api     client.Client
+	reader  client.Reader
+	dynamic dynamic.Interface
+	web     *http.Client
+	clock   clock.PassiveClock
+	waker   supervisor.Waker
+	// lifetime ends the watches of Resource sources with the manager.
+	lifetime context.Context
+
+	mu       sync.Mutex
+	memories map[types.NamespacedName]*memory
+}
+
+// memory belongs to one version of one trigger, and is used only by its passes.
+type memory struct {
+	uid        types.UID
+	generation int64
+	watch      *resourceWatch
+	setbacks   map[types.UID]setback
+}
+
+// Setup adds the controller to mgr.
+func Setup(mgr manager.Manager, clock clock.PassiveClock) error {
+	objects, err := dynamic.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return err
+	}
+	lifetime, end := context.WithCancel(context.Background())
+	r := &reconciler{
+		api: mgr.GetClient(), reader: mgr.GetAPIReader(), dynamic: objects, web: newWebClient(), clock: clock,
+		lifetime: lifetime, memories: map[types.NamespacedName]*memory{},
+	}
+	return errors.Join(
+		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error { <-ctx.Done(); end(); return nil })),
+		builder.ControllerManagedBy(mgr).For(&v1.PolicyTrigger{}).WatchesRawSource(&r.waker).
+			Watches(&v1.PolicyWorkflowRun{}, handler.EnqueueRequestsFromMapFunc(r.triggersOf)).
+			WithOptions(controller.Options{
+				MaxConcurrentReconciles: 8,
+				RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](10*time.Millisecond, maxBackoff),
+			}).Complete(r))
+}
+
+func (r *reconciler) triggersOf(ctx context.Context, object client.Object) (requests []reconcile.Request) {
+	var triggers v1.PolicyTriggerList
+	if err := r.api.List(ctx, &triggers, client.InNamespace(object.GetNamespace()), client.UnsafeDisableDeepCopy); err != nil {
+		log.FromContext(ctx).Error(err, "could not list the triggers to wake")
+	}
+	run := object.(*v1.PolicyWorkflowRun)
+	for i := range triggers.Items {
+		if trigger := &triggers.Items[i]; metav1.IsControlledBy(run, trigger) || concerns(trigger, time.Time{}, run) {
+			requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(trigger)})
+		}
+	}
+	return requests
+}
+
+func (r *reconciler) recall(trigger *v1.PolicyTrigger) *memory {
+	key := client.ObjectKeyFromObject(trigger)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if known := r.memories[key]; known == nil || known.uid != trigger.UID || known.generation != trigger.Generation {
+		known.release()
+		r.memories[key] = &memory{uid: trigger.UID, generation: trigger.Generation}
+	}
+	return r.memories[key]
+}
+
+func (r *reconciler) forget(key types.NamespacedName) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.memories[key].release()
+	delete(r.memories, key)
+}
+
+func (m *memory) release() {
+	if m != nil && m.watch != nil {
+		m.watch.stop()
+	}
+}
+
+// pass is one reconcile of one trigger.
+type pass struct {
+	*reconciler
+	*memory
+	trigger    *v1.PolicyTrigger
+	conditions kit.Conditions
+	now        time.Time
+	// stored is the trigger as the API has it.
+	stored  *v1.PolicyTrigger
+	recheck time.Duration
+}
+
+func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	// Read past the cache: a stale status would start a tick's run a second time.
+	trigger := &v1.PolicyTrigger{}
+	if err := r.reader.Get(ctx, request.NamespacedName, trigger); apierrors.IsNotFound(err) {
+		r.forget(request.NamespacedName)
+		return reconcile.Result{}, nil
+	} else if err != nil {
+		return reconcile.Result{}, err
+	}
+	p := &pass{reconciler: r, memory: r.recall(trigger), trigger: trigger, stored: trigger.DeepCopy(), now: r.clock.Now()}
+	p.conditions = kit.Observe(&trigger.Status.CommonStatus, trigger.Generation, p.now)
+	workErr := p.work(ctx)
+	if err := p.save(ctx); err != nil {
+		return kit.Result(0, err)
+	}
+	return kit.Result(p.recheck, workErr)
+}
+
+func (p *pass) save(ctx context.Context) error {
+	if err := kit.UpdateStatus(ctx, p.api, p.stored, p.trigger); err != nil {
+		return err
+	}
+	p.stored = p.trigger.DeepCopy()
+	return nil
+}
+
+func (p *pass) recheckAt(at time.Time) {
+	if wait := kit.Until(at, p.clock.Now()); p.recheck == 0 || wait < p.recheck {
+		p.recheck = wait
+	}
+}
+
+func (p *pass) work(ctx context.Context) error {
+	var runs v1.PolicyWorkflowRunList
+	if err := p.api.List(ctx, &runs, client.InNamespace(p.trigger.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+		return err
+	}
+	p.trigger.Status.Active = int32(len(p.unfinished(runs.Items)))
+	if !p.admit() {
+		p.trigger.Status.NextRun, p.trigger.Status.Schedule = nil, ""
+		return nil
+	}
+	sourceErr := p.startRuns(ctx)
+	if sourceErr != nil {
+		p.conditions.NotReady(kit.ReasonOf(sourceErr, v1.TriggerReasonSourceFailed), sourceErr.Error())
+	} else {
+		p.conditions.Ready(v1.TriggerReasonReady, "the trigger is at work")
+	}
+	if err := p.dispatchAll(ctx, runs.Items); err != nil {
+		return err
+	}
+	return sourceErr
+}
+
+// admit reports whether the trigger may work, and otherwise says why not.
+func (p *pass) admit() bool {
+	const paused = "spec.suspend is set"
+	if !p.trigger.Spec.Suspend {
+		p.conditions.Remove(v1.TriggerConditionSuspended)
+	}
+	switch err := validate(&p.trigger.Spec); {
+	case p.trigger.DeletionTimestamp != nil:
+		p.conditions.NotReady(v1.TriggerReasonTerminating, "the trigger is being deleted")
+	case p.trigger.Spec.Suspend:
+		p.conditions.Set(v1.TriggerConditionSuspended, true, v1.TriggerReasonSuspended, paused)
+		p.conditions.NotReady(v1.TriggerReasonSuspended, paused)
+	case err != nil:
+		p.conditions.NotReady(v1.TriggerReasonInvalid, err.Error())
+	default:
+		return true
+	}
+	return false
+}
