@@ -1,0 +1,201 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/cli/command"
+	"sluice.dev/sluice/internal/cli/exit"
+	"sluice.dev/sluice/internal/cli/term"
+	"sluice.dev/sluice/internal/controller/kit"
+	"sluice.dev/sluice/internal/controller/policy/caller"
+	"sluice.dev/sluice/internal/yamlfile"
+)
+
+var _ = register(newCheckCommand)
+
+// How long a check's run is kept: its policy may say, but the verdict must first be read.
+const (
+	checkTTL      = time.Hour
+	leastCheckTTL = time.Minute
+)
+
+// checkPatience is how long a check waits in silence before it says what for.
+const checkPatience = 500 * time.Millisecond
+
+type checkOptions struct {
+	inputs, args []string
+	engine       string
+	timeout      time.Duration
+}
+
+// checkResult is what `sluice check -o json` prints.
+type checkResult struct {
+	Policy     string                       `json:"policy"`
+	Run        string                       `json:"run"`
+	Phase      v1.RunPhase                  `json:"phase"`
+	Verdict    v1.Verdict                   `json:"verdict"`
+	Violations []string                     `json:"violations"`
+	Outputs    map[string]map[string]string `json:"outputs,omitempty"`
+}
+
+func newCheckCommand(a *app) *cobra.Command {
+	var options checkOptions
+	cmd := &cobra.Command{
+		Use:   "check POLICY",
+		Short: "Run a stored policy, and exit by its verdict",
+		Long: `Run a stored policy. The exit code is 0 if it allows and 1 for anything else.
+To try a policy file on a plan with no control plane, use "sluice run --gate".`,
+		Example: `  sluice check change-window
+  sluice check quota --input team=shop --arg maxCpus=8 -o json`,
+		Args: cobra.ExactArgs(1),
+	}
+	format := command.OutputFlag(cmd, command.JSON, command.YAML)
+	cmd.Flags().StringArrayVar(&options.inputs, "input", nil, "an input as `NAME=VALUE` (repeatable)")
+	cmd.Flags().StringArrayVar(&options.args, "arg", nil, "an argument as `NAME=VALUE`, passed in the input policy-args (repeatable)")
+	cmd.Flags().StringVar(&options.engine, "engine", "", "the PolicyEngine to use (default: the policy's, else the namespace's only one)")
+	cmd.Flags().DurationVar(&options.timeout, "timeout", 0, "give up and cancel the run after this long (default: wait)")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		run, err := options.check(cmd.Context(), a, args[0], cmd.ErrOrStderr())
+		if err != nil {
+			return err
+		}
+		if status := run.Status; *format == "" {
+			printCheck(cmd.OutOrStdout(), cmd.ErrOrStderr(), run)
+		} else if err := printAs(cmd.OutOrStdout(), *format, checkResult{
+			Policy: args[0], Run: run.Name, Phase: status.Phase, Verdict: status.Verdict,
+			Violations: append([]string{}, status.Violations...), Outputs: status.Outputs,
+		}); err != nil {
+			return err
+		}
+		if run.Status.Verdict != v1.VerdictAllow {
+			return exit.Silently(exit.Failed)
+		}
+		return nil
+	}
+	return cmd
+}
+
+func checkPairs(flag string, pairs []string) (map[string]string, error) {
+	values := map[string]string{}
+	for _, pair := range pairs {
+		name, value, found := strings.Cut(pair, "=")
+		if !found || name == "" {
+			return nil, exit.Usage(fmt.Errorf("--%s %q is not in the form NAME=VALUE", flag, pair))
+		}
+		values[name] = value
+	}
+	return values, nil
+}
+
+func (o checkOptions) check(ctx context.Context, a *app, policy string, progress io.Writer) (_ *v1.PolicyWorkflowRun, err error) {
+	request := caller.Request{Name: kit.Shorten(policy, 50) + "-" + rand.String(8), Policy: policy}
+	if request.Spec.Inputs, err = checkPairs("input", o.inputs); err != nil {
+		return nil, err
+	}
+	if request.Spec.Args, err = checkPairs("arg", o.args); err != nil {
+		return nil, err
+	}
+	if o.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, o.timeout, fmt.Errorf("no verdict within %v; raise --timeout", o.timeout))
+		defer cancel()
+	}
+	conn, err := a.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := storedPolicy(ctx, conn, policy)
+	if err != nil {
+		return nil, err
+	}
+	request.Spec.TTLSecondsAfterFinished = checkRetention(stored.TTLSecondsAfterFinished)
+	engine := cmp.Or(o.engine, stored.EngineRef)
+	notice := time.AfterFunc(checkPatience, func() {
+		fmt.Fprintf(progress, "waiting for the PolicyEngine %q, which is missing or suspended\n", engine)
+	})
+	session, err := caller.Open(ctx, conn.WithWatch, caller.Caller{Namespace: conn.namespace, Engine: engine, Scope: []string{policy}})
+	if notice.Stop(); err != nil {
+		return nil, err
+	}
+	if _, err := session.Run(ctx, request); err != nil {
+		return nil, err
+	}
+	return awaitVerdict(ctx, session, request.Name, progress)
+}
+
+func awaitVerdict(ctx context.Context, session *caller.Session, name string, progress io.Writer) (*v1.PolicyWorkflowRun, error) {
+	var notice *time.Timer
+	hush := func() {
+		if notice != nil {
+			notice.Stop()
+		}
+	}
+	defer hush()
+	var last string
+	return session.Wait(ctx, name, func(run *v1.PolicyWorkflowRun) {
+		if message := run.Status.Message; message != last {
+			hush()
+			last, notice = message, time.AfterFunc(checkPatience, func() { fmt.Fprintf(progress, "%s: %s\n", name, term.Line(message)) })
+		}
+	})
+}
+
+func checkRetention(ofPolicy *int64) *int64 {
+	switch {
+	case ofPolicy == nil:
+		return new(int64(checkTTL.Seconds()))
+	case *ofPolicy < 0:
+		return ofPolicy
+	default:
+		return new(max(*ofPolicy, int64(leastCheckTTL.Seconds())))
+	}
+}
+
+func storedPolicy(ctx context.Context, conn *connection, name string) (v1.PolicyWorkflowSpec, error) {
+	if strings.ContainsAny(name, "/%") || strings.HasSuffix(name, ".yml") || strings.Trim(name, ".") == "" {
+		return v1.PolicyWorkflowSpec{}, exit.Usage(fmt.Errorf("%q is not the name of a stored policy; to run a file, use `sluice run --gate`", name))
+	}
+	policy := &v1.PolicyWorkflow{}
+	err := conn.Get(ctx, conn.key(name), policy)
+	if !apierrors.IsNotFound(err) {
+		return policy.Spec, err
+	}
+	if name == v1.OpenPolicy {
+		return policy.Spec, nil
+	}
+	var all v1.PolicyWorkflowList
+	var names []string
+	if conn.List(ctx, &all, client.InNamespace(conn.namespace)) == nil {
+		for _, known := range all.Items {
+			names = append(names, known.Name)
+		}
+	}
+	return policy.Spec, fmt.Errorf("there is no policy %q in namespace %s; %s", name, conn.namespace,
+		cmp.Or(yamlfile.DidYouMean(name, names), "store it with `sluice apply -f`"))
+}
+
+func printCheck(stdout, stderr io.Writer, run *v1.PolicyWorkflowRun) {
+	palette := term.PaletteFor(stdout)
+	verdict := palette.Bad(string(v1.VerdictDeny))
+	if run.Status.Verdict == v1.VerdictAllow {
+		verdict = palette.Good(string(v1.VerdictAllow))
+	}
+	fmt.Fprintf(stdout, "%s: %s\n", term.Line(run.Spec.WorkflowRef), verdict)
+	for _, violation := range run.Status.Violations {
+		fmt.Fprintf(stdout, "  - %s\n", strings.ReplaceAll(term.Text(violation), "\n", "\n    "))
+	}
+	if run.Status.Verdict != v1.VerdictAllow && run.Status.ConsoleOutput != "" {
+		fmt.Fprintf(stderr, "The log: sluice logs -n %s run/%s\n", run.Namespace, run.Name)
+	}
+}

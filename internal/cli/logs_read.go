@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/controller/supervisor"
+	"sluice.dev/sluice/internal/runlog"
+)
+
+// logPause is the wait before asking again for the log of a run that has none open and has not ended.
+const logPause = 100 * time.Millisecond
+
+// readRunLog gives each line of a run's log to emit. With follow it goes on
+// until the run ends, and leaves run as it then is.
+func readRunLog(ctx context.Context, conn *connection, run supervisor.Run, follow bool, emit func(runlog.Line) error) error {
+	kind, err := conn.GroupVersionKindFor(run)
+	if err != nil {
+		return err
+	}
+	id := runlog.ID{Kind: kind.Kind, Namespace: run.GetNamespace(), Name: run.GetName(), UID: string(run.GetUID())}
+	for read := 0; ; {
+		// The run is read before its log, so a finished run's log is whole.
+		last := !follow || run.RunStatus().Phase.Finished()
+		err := conn.fetchLog(ctx, id, runlog.Query{Skip: read, Follow: !last}, func(line runlog.Line) error { read++; return emit(line) })
+		switch absent := errors.Is(err, fs.ErrNotExist); {
+		case absent && last:
+			return emitConsole(run.RunStatus(), emit)
+		case err != nil && !absent, last:
+			return err
+		}
+		if err := conn.refreshRun(ctx, run); err != nil {
+			return err
+		}
+	}
+}
+
+func (c *connection) fetchLog(ctx context.Context, id runlog.ID, query runlog.Query, emit func(runlog.Line) error) error {
+	if c.endpoint.URL == "" {
+		return fs.ErrNotExist
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.endpoint.URL+runlog.URL(id, query), nil)
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Authorization", "Bearer "+c.endpoint.Token)
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return fmt.Errorf("asking the control plane for the log: %w", err)
+	}
+	defer func() { _ = response.Body.Close() }()
+	return runlog.Decode(response, emit)
+}
+
+func (c *connection) refreshRun(ctx context.Context, run supervisor.Run) error {
+	uid := run.GetUID()
+	err := c.Get(ctx, client.ObjectKeyFromObject(run), run)
+	if apierrors.IsNotFound(err) || err == nil && run.GetUID() != uid {
+		return fmt.Errorf("the run %s was deleted", run.GetName())
+	}
+	if err != nil || run.RunStatus().Phase.Finished() {
+		return err
+	}
+	select {
+	case <-time.After(logPause):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// emitConsole stands in for a log that cannot be had.
+func emitConsole(status *v1.RunStatus, emit func(runlog.Line) error) error {
+	for text := range strings.Lines(status.ConsoleOutput) {
+		if err := emit(runlog.Line{Text: strings.TrimSuffix(text, "\n")}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
