@@ -81,7 +81,7 @@ spec:
                     type: integer
                   maxCacheEntries:
                     description: MaxCacheEntries is how many entries of actions/cache
-                      the engine keeps. The default is 512.
+                      the engine keeps for each policy. The default is 512.
                     format: int32
                     type: integer
                   maxConcurrentRuns:
