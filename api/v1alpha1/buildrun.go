@@ -1,6 +1,10 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"cmp"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 func init() { register(&BuildRun{}, &BuildRunList{}) }
 
@@ -79,6 +83,16 @@ type BuildRunSpec struct {
 	// Workflow is what runs.
 	Workflow   BuildWorkflow `json:"workflow"`
 	RunControl `json:",inline"`
+}
+
+// Inputs returns the four parameters that every build gets.
+func (s BuildRunSpec) Inputs() map[string]string {
+	return map[string]string{
+		BuildInputRef:        s.Ref,
+		BuildInputRepository: s.Source.Repository,
+		BuildInputRevision:   s.Source.Revision,
+		BuildInputTargets:    cmp.Or(s.Targets, "[]"),
+	}
 }
 
 // BuildWorkflow is an Actions workflow in the commit that it builds.

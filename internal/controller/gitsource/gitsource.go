@@ -57,3 +57,17 @@ func Credentials(ctx context.Context, secrets client.Reader, namespace string, r
 	}
 	return credentials, nil
 }
+
+// SecretData is the inverse of Credentials.
+func SecretData(credentials source.Credentials) map[string][]byte {
+	data := map[string][]byte{}
+	for key, value := range map[string]string{
+		"username": credentials.Username, "password": credentials.Password, "bearerToken": credentials.BearerToken, "ca.crt": credentials.CA,
+		"identity": credentials.PrivateKey, "passphrase": credentials.Passphrase, "known_hosts": credentials.KnownHosts,
+	} {
+		if value != "" {
+			data[key] = []byte(value)
+		}
+	}
+	return data
+}

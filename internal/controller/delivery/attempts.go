@@ -1,0 +1,290 @@
+package delivery
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/controller/kit"
+	"sluice.dev/sluice/internal/limits"
+)
+
+// Outputs are kept in status, which the API server bounds.
+const (
+	mostOutput       = 256 * limits.KiB
+	mostEarlierBytes = 512 * limits.KiB
+	longestMessage   = 1024
+)
+
+// build is what a BuildRun or an Argo Workflow says about itself.
+type build struct {
+	metav1.Object
+	kind    string
+	number  int32
+	phase   v1.AttemptPhase
+	message string
+	input   map[string]string
+	result  string
+	outputs map[string]map[string]string
+}
+
+// attemptOf rebuilds the attempt of a build that status does not mention.
+func attemptOf(found *build) v1.Attempt {
+	attempt := v1.Attempt{
+		WorkflowName:   found.GetName(),
+		Kind:           found.kind,
+		Number:         found.number,
+		SourceIdentity: found.GetAnnotations()[v1.SourceIdentityAnnotation],
+		RetryOf:        found.GetAnnotations()[v1.BuildRetryOfAnnotation],
+	}
+	refresh(&attempt, found)
+	return attempt
+}
+
+// refresh copies a build into its attempt. A nil build has vanished.
+func refresh(attempt *v1.Attempt, found *build) {
+	if found == nil || (found.GetDeletionTimestamp() != nil && !found.phase.Finished()) {
+		attempt.Phase = v1.AttemptError
+		attempt.Message = "it was deleted before it finished"
+		return
+	}
+	attempt.Phase, attempt.Message = found.phase, kit.Truncate(found.message, longestMessage)
+	attempt.CreatedAt = new(found.GetCreationTimestamp())
+	if len(found.input) > 0 {
+		attempt.Input = found.input
+	}
+	attempt.Ref = cmp.Or(found.input[v1.BuildInputRef], attempt.Ref)
+	attempt.Revision = cmp.Or(found.input[v1.BuildInputRevision], attempt.Revision)
+	if outputSize(found.outputs) <= mostOutput {
+		attempt.Result, attempt.Outputs = found.result, found.outputs
+	} else if found.phase == v1.AttemptSucceeded {
+		attempt.Phase = v1.AttemptError
+		attempt.Message = fmt.Sprintf("its outputs are over the limit of %v; pass large results as artifacts or images", mostOutput)
+	}
+}
+
+func outputSize(outputs map[string]map[string]string) (size limits.Size) {
+	for job, values := range outputs {
+		for name, value := range values {
+			size += limits.Size(len(job) + len(name) + len(value))
+		}
+	}
+	return size
+}
+
+// attempts returns the attempts that status holds in full, for editing.
+func attempts(status *v1.ProjectDeliveryStatus) []*v1.Attempt {
+	all := make([]*v1.Attempt, 0, len(status.Points)+1)
+	for i := range status.Points {
+		all = append(all, &status.Points[i])
+	}
+	if status.Continuous != nil && status.Continuous.Attempt != nil {
+		all = append(all, status.Continuous.Attempt)
+	}
+	return all
+}
+
+// Unfinished returns the attempt whose build is waiting or running, or nil.
+func Unfinished(status *v1.ProjectDeliveryStatus) *v1.Attempt {
+	for _, attempt := range attempts(status) {
+		if !attempt.Phase.Finished() {
+			return attempt
+		}
+	}
+	return nil
+}
+
+// mentioned maps the name of each build that status knows to whether its outcome is recorded.
+func mentioned(status *v1.ProjectDeliveryStatus) map[string]bool {
+	recorded := map[string]bool{}
+	for _, attempt := range attempts(status) {
+		if attempt.History != nil {
+			for _, name := range attempt.History.Workflows {
+				recorded[name] = true
+			}
+		}
+		recorded[attempt.WorkflowName] = attempt.Phase.Finished()
+	}
+	return recorded
+}
+
+func nextNumber(status *v1.ProjectDeliveryStatus) int32 {
+	var last int32
+	for _, attempt := range attempts(status) {
+		last = max(last, attempt.Number)
+	}
+	return last + 1
+}
+
+// record adds a new attempt to status, and forgets what is older than the last keep.
+func record(delivery *v1.ProjectDelivery, attempt v1.Attempt, keep int) {
+	status := &delivery.Status
+	attempt.Number = cmp.Or(attempt.Number, nextNumber(status))
+	status.LastHandledRetry = cmp.Or(attempt.RetryOf, status.LastHandledRetry)
+	if attempt.Ref == "" && attempt.SourceIdentity == "" {
+		status.Points = boundPoints(append(status.Points, attempt), delivery.Spec.Source.Point, keep)
+		return
+	}
+	continuous := continuousStatus(status)
+	attempt.History = extendHistory(continuous.Attempt, attempt, keep)
+	continuous.Attempt = &attempt
+	if attempt.RetryOf == "" {
+		clearCandidate(continuous)
+		// A recovered attempt may be of a later state than status last saw.
+		if status.Source == nil || status.Source.Identity != attempt.SourceIdentity {
+			status.Source = &v1.SeenSource{Revision: attempt.Revision, Identity: attempt.SourceIdentity}
+		}
+	}
+	noteDelivered(status)
+}
+
+func continuousStatus(status *v1.ProjectDeliveryStatus) *v1.ContinuousStatus {
+	if status.Continuous == nil {
+		status.Continuous = &v1.ContinuousStatus{}
+	}
+	return status.Continuous
+}
+
+func noteDelivered(status *v1.ProjectDeliveryStatus) {
+	if status.Continuous == nil {
+		return
+	}
+	if attempt := status.Continuous.Attempt; attempt != nil && attempt.Phase == v1.AttemptSucceeded && attempt.SourceIdentity != "" {
+		status.Continuous.Delivered = &v1.SourceState{Revision: attempt.Revision, Identity: attempt.SourceIdentity}
+	}
+}
+
+func outcomeOf(attempt *v1.Attempt) v1.BuildOutcome {
+	return v1.BuildOutcome{WorkflowName: attempt.WorkflowName, Revision: attempt.Revision, SourceIdentity: attempt.SourceIdentity,
+		Phase: attempt.Phase, Message: attempt.Message, Outputs: attempt.Outputs}
+}
+
+// outcomes lists the continuous attempts, oldest first.
+func outcomes(latest *v1.Attempt) []v1.BuildOutcome {
+	if latest == nil {
+		return nil
+	}
+	var all []v1.BuildOutcome
+	if latest.History != nil {
+		all = slices.Clone(latest.History.Earlier)
+	}
+	return append(all, outcomeOf(latest))
+}
+
+func extendHistory(previous *v1.Attempt, next v1.Attempt, keep int) *v1.AttemptHistory {
+	earlier := slices.DeleteFunc(outcomes(previous), func(outcome v1.BuildOutcome) bool {
+		return outcome.WorkflowName == next.WorkflowName && outcome.SourceIdentity == next.SourceIdentity
+	})
+	earlier = earlier[max(0, len(earlier)-(keep-1)):]
+	var size limits.Size
+	for index, outcome := range slices.Backward(earlier) {
+		if size += outputSize(outcome.Outputs); size > mostEarlierBytes {
+			earlier = earlier[index+1:]
+			break
+		}
+	}
+	history := &v1.AttemptHistory{Earlier: earlier}
+	for _, outcome := range append(slices.Clone(earlier), outcomeOf(&next)) {
+		history.Workflows = appendNew(history.Workflows, outcome.WorkflowName)
+		history.Identities = appendNew(history.Identities, outcome.SourceIdentity)
+	}
+	return history
+}
+
+func appendNew(list []string, value string) []string {
+	if value == "" || slices.Contains(list, value) {
+		return list
+	}
+	return append(list, value)
+}
+
+// boundPoints keeps the last attempts whole. Of older ones it keeps the latest
+// of each revision that is still listed, which would otherwise be built again.
+func boundPoints(points []v1.Attempt, point *v1.PointSource, keep int) []v1.Attempt {
+	latest := map[string]int{}
+	for index, attempt := range points {
+		latest[attempt.Revision] = index
+	}
+	var kept []v1.Attempt
+	for index, attempt := range points {
+		if index < len(points)-keep {
+			if point == nil || latest[attempt.Revision] != index || !slices.Contains(point.Revisions, attempt.Revision) {
+				continue
+			}
+			attempt.Input, attempt.Result = nil, ""
+		}
+		kept = append(kept, attempt)
+	}
+	return kept
+}
+
+// past is what became of the attempts at one state.
+type past struct {
+	// latest is the last attempt, and succeeded the last that succeeded. Either may be nil.
+	latest, succeeded *v1.BuildOutcome
+}
+
+// pastOf looks a state up in the history. A state that went through while the
+// delivery built nothing is new again once it has a build, and the other way round.
+func pastOf(delivery *v1.ProjectDelivery, state v1.SourceState) past {
+	var found past
+	if delivery.Status.Continuous == nil {
+		return found
+	}
+	builds := buildKind(&delivery.Spec) != ""
+	for _, outcome := range outcomes(delivery.Status.Continuous.Attempt) {
+		// Without a paths filter the identity is the revision, so a record with no identity can still match.
+		if cmp.Or(outcome.SourceIdentity, outcome.Revision) != state.Identity || builds != (outcome.WorkflowName != "") {
+			continue
+		}
+		if found.latest = &outcome; outcome.Phase == v1.AttemptSucceeded {
+			found.succeeded = &outcome
+		}
+	}
+	return found
+}
+
+// pastOfSource is pastOf for the state that the source was last seen in.
+func pastOfSource(delivery *v1.ProjectDelivery) past {
+	seen := delivery.Status.Source
+	switch {
+	case seen == nil:
+		return past{}
+	case delivery.Spec.Source.Continuous != nil:
+		return pastOf(delivery, v1.SourceState{Revision: seen.Revision, Identity: seen.Identity})
+	}
+	var found past
+	for _, attempt := range delivery.Status.Points {
+		if attempt.Revision == seen.Revision {
+			if found.latest = new(outcomeOf(&attempt)); attempt.Phase == v1.AttemptSucceeded {
+				found.succeeded = found.latest
+			}
+		}
+	}
+	return found
+}
+
+// nextPoint returns the first listed revision that has no attempt, or "".
+func nextPoint(delivery *v1.ProjectDelivery) string {
+	attempted := map[string]bool{}
+	for _, attempt := range delivery.Status.Points {
+		attempted[attempt.Revision] = true
+	}
+	for _, revision := range delivery.Spec.Source.Point.Revisions {
+		if !attempted[revision] {
+			return revision
+		}
+	}
+	return ""
+}
+
+func progressOf(attempt *v1.Attempt) string {
+	mode := "point"
+	if attempt.Ref != "" {
+		mode = "build"
+	}
+	return fmt.Sprintf("%s attempt: %s", mode, cmp.Or(attempt.Phase, v1.AttemptPending))
+}

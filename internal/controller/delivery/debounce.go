@@ -1,0 +1,107 @@
+package delivery
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/controller/kit"
+)
+
+const bucketsNeeded = 3
+
+// pace says how long a state must hold still.
+type pace struct {
+	// debounce is zero when buckets decide.
+	debounce, bucket time.Duration
+}
+
+func (p pace) bucketOf(at time.Time) string {
+	return at.UTC().Truncate(p.bucket).Format(time.RFC3339Nano)
+}
+
+// ripe reports whether the candidate has held still for long enough.
+func (p pace) ripe(continuous *v1.ContinuousStatus, now time.Time) bool {
+	switch {
+	case continuous.CandidateIdentity == "":
+		return false
+	case p.debounce == 0:
+		return len(continuous.CandidateBuckets) >= bucketsNeeded
+	}
+	return continuous.CandidateSince != nil && !now.Before(continuous.CandidateSince.Add(p.debounce))
+}
+
+// step is what follows from one look at the source.
+type step struct {
+	message string
+	// recheck is when to look again without being woken; zero means never.
+	recheck time.Duration
+	// look asks for a read now, as the present bucket has had none.
+	look bool
+	// build is true when the state has held still and is to be built.
+	build bool
+}
+
+// consider moves the candidate on by one sighting. It never builds.
+func consider(continuous *v1.ContinuousStatus, seen sighting, known past, p pace, now time.Time) step {
+	if known.latest != nil {
+		clearCandidate(continuous)
+		if known.succeeded != nil {
+			return step{message: "continuous source already delivered"}
+		}
+		return step{message: "continuous source already attempted"}
+	}
+	isNew := continuous.CandidateIdentity != seen.Identity
+	if isNew {
+		clearCandidate(continuous)
+		continuous.CandidateIdentity = seen.Identity
+	}
+	continuous.CandidateRevision = seen.Revision
+	if continuous.CandidateSince == nil {
+		isNew = true
+		continuous.CandidateSince = new(metav1.NewMicroTime(now.Truncate(time.Microsecond)))
+	}
+	if isNew || (p.debounce == 0 && len(continuous.CandidateBuckets) < bucketsNeeded) {
+		continuous.CandidateBuckets = appendNew(continuous.CandidateBuckets, p.bucketOf(seen.at))
+	}
+	if p.debounce > 0 {
+		next := step{message: "continuous candidate debouncing", recheck: kit.Until(continuous.CandidateSince.Add(p.debounce), now)}
+		if isNew {
+			next.message = "observed continuous candidate"
+		}
+		return next
+	}
+	next := step{message: fmt.Sprintf("observed continuous candidate %d/%d", len(continuous.CandidateBuckets), bucketsNeeded)}
+	if p.ripe(continuous, now) {
+		next.recheck = kit.Until(now, now)
+	} else {
+		next.look = !slices.Contains(continuous.CandidateBuckets, p.bucketOf(now))
+		next.recheck = kit.Until(now.Truncate(p.bucket).Add(p.bucket), now)
+	}
+	return next
+}
+
+// confirm judges the read that is made once the candidate is ripe.
+func confirm(continuous *v1.ContinuousStatus, seen sighting, known past) step {
+	switch {
+	case known.succeeded != nil:
+		clearCandidate(continuous)
+		return step{message: "continuous source returned to delivered state"}
+	case known.latest != nil:
+		clearCandidate(continuous)
+		return step{message: "continuous source returned to attempted state"}
+	case seen.Identity != continuous.CandidateIdentity:
+		clearCandidate(continuous)
+		continuous.CandidateRevision, continuous.CandidateIdentity = seen.Revision, seen.Identity
+		return step{message: "continuous source changed before Workflow creation", recheck: time.Millisecond}
+	}
+	return step{build: true}
+}
+
+func clearCandidate(continuous *v1.ContinuousStatus) {
+	continuous.CandidateRevision, continuous.CandidateIdentity = "", ""
+	continuous.CandidateBuckets, continuous.CandidateSince = nil, nil
+}

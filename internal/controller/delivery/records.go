@@ -1,0 +1,142 @@
+package delivery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/controller/kit"
+)
+
+// listedBuild is a cached build; only its metadata is used.
+type listedBuild struct {
+	client.Object
+	kind string
+}
+
+type listedName struct{ kind, name string }
+
+// unsavedBuilds maps a delivery's key to the listedName of the build that it
+// created last. If the status write then failed, the cache may not show it yet.
+type unsavedBuilds struct{ sync.Map }
+
+func pending(build metav1.Object) bool {
+	return build.GetLabels()[v1.BuildRecordKey] == v1.BuildRecordPending || slices.Contains(build.GetFinalizers(), v1.BuildRecordKey)
+}
+
+// listBuilds returns the builds of every delivery that has had this name, oldest first.
+func (r *reconciler) listBuilds(ctx context.Context, key types.NamespacedName) ([]listedBuild, error) {
+	var builds []listedBuild
+	for _, kind := range []string{v1.BuildKindRun, v1.BuildKindArgo} {
+		objects, err := r.backend(kind).list(ctx, key)
+		if err != nil {
+			return nil, fmt.Errorf("listing the delivery's builds: %w", err)
+		}
+		for _, object := range objects {
+			builds = append(builds, listedBuild{Object: object, kind: kind})
+		}
+	}
+	slices.SortFunc(builds, func(a, b listedBuild) int { return a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time) })
+	return builds, nil
+}
+
+// track refreshes the unfinished attempt, or else recovers a build that was
+// created and never recorded. It returns that attempt, or nil if there is neither.
+func (p *pass) track(ctx context.Context, builds []listedBuild) (*v1.Attempt, error) {
+	if attempt := Unfinished(p.status); attempt != nil {
+		found, err := p.ownBuild(ctx, listedName{kind: attempt.Kind, name: attempt.WorkflowName})
+		if err != nil {
+			return nil, err
+		}
+		refresh(attempt, found)
+		noteDelivered(p.status)
+		return attempt, nil
+	}
+	for _, name := range p.unrecorded(builds) {
+		found, err := p.ownBuild(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		if found != nil && pending(found) {
+			attempt := attemptOf(found)
+			record(p.delivery, attempt, p.History)
+			return &attempt, nil
+		}
+	}
+	p.unsaved.Delete(p.key)
+	return nil, nil
+}
+
+func (p *pass) unrecorded(builds []listedBuild) []listedName {
+	var names []listedName
+	for _, listed := range builds {
+		if pending(listed) && metav1.IsControlledBy(listed, p.delivery) {
+			names = append(names, listedName{kind: listed.kind, name: listed.GetName()})
+		}
+	}
+	if last, created := p.unsaved.Load(p.key); created {
+		names = append(names, last.(listedName))
+	}
+	known := mentioned(p.status)
+	return slices.DeleteFunc(names, func(build listedName) bool {
+		_, isKnown := known[build.name]
+		return isKnown
+	})
+}
+
+// ownBuild returns nil for a build that is absent or belongs to someone else.
+func (p *pass) ownBuild(ctx context.Context, name listedName) (*build, error) {
+	if name.name == "" {
+		return nil, nil
+	}
+	found, err := p.backend(name.kind).get(ctx, p.buildKey(name.name))
+	if err != nil {
+		return nil, fmt.Errorf("reading the build %s: %w", name.name, err)
+	}
+	if found == nil || !metav1.IsControlledBy(found, p.delivery) {
+		return nil, nil
+	}
+	return found, nil
+}
+
+// settleRecords runs once status is stored. It lets go of the builds whose
+// outcome status holds or whose delivery is gone (delivery is then nil), and
+// deletes those that have left the history.
+func (r *reconciler) settleRecords(ctx context.Context, delivery *v1.ProjectDelivery, builds []listedBuild) error {
+	var known map[string]bool
+	if delivery != nil {
+		known = mentioned(&delivery.Status)
+	}
+	var failures error
+	for _, listed := range builds {
+		owned := delivery != nil && metav1.IsControlledBy(listed, delivery)
+		recorded, isKnown := known[listed.GetName()]
+		switch {
+		case pending(listed) && (recorded || !owned):
+			failures = errors.Join(failures, r.releaseRecord(ctx, listed.Object))
+		case owned && !isKnown && !pending(listed) && listed.GetDeletionTimestamp() == nil:
+			failures = errors.Join(failures, kit.DeleteExactly(ctx, r.client, listed.Object))
+		}
+	}
+	return failures
+}
+
+func (r *reconciler) releaseRecord(ctx context.Context, build client.Object) error {
+	before := build.DeepCopyObject().(client.Object)
+	labels := build.GetLabels()
+	delete(labels, v1.BuildRecordKey)
+	build.SetLabels(labels)
+	controllerutil.RemoveFinalizer(build, v1.BuildRecordKey)
+	if err := r.client.Patch(ctx, build, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("releasing the record of %s: %w", build.GetName(), err)
+	}
+	return nil
+}

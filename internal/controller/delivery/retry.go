@@ -1,0 +1,75 @@
+package delivery
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/controller/kit"
+)
+
+// retryOf returns the attempt that repeats the named build, if that may be
+// repeated: the latest continuous one, that of the state to which the source
+// has returned, or any of a fixed revision.
+func retryOf(delivery *v1.ProjectDelivery, name string) (v1.Attempt, bool) {
+	if buildKind(&delivery.Spec) == "" {
+		return v1.Attempt{}, false
+	}
+	for _, attempt := range attempts(&delivery.Status) {
+		if attempt.WorkflowName == name {
+			return v1.Attempt{Ref: attempt.Ref, Revision: attempt.Revision, SourceIdentity: attempt.SourceIdentity, RetryOf: name}, true
+		}
+	}
+	continuous := delivery.Spec.Source.Continuous
+	if current := pastOfSource(delivery).latest; continuous != nil && current != nil && current.WorkflowName == name {
+		return v1.Attempt{Ref: continuous.Ref, Revision: current.Revision, SourceIdentity: current.SourceIdentity, RetryOf: name}, true
+	}
+	return v1.Attempt{}, false
+}
+
+// retry acts on the retry annotation, and reports whether that took the pass.
+func (p *pass) retry(ctx context.Context) (handled bool, err error) {
+	name := p.delivery.Annotations[v1.RetryAnnotation]
+	if name == "" || name == p.status.LastHandledRetry {
+		return false, nil
+	}
+	if latest := p.status.Release; latest != nil && latest.Name == name {
+		if repeated, err := p.repeatRelease(ctx); repeated || err != nil {
+			p.answerRetry(name, true, "release retried", fmt.Sprintf("the Release %s is made again as %s", name, p.status.Release.Name))
+			return true, err
+		}
+	}
+	attempt, valid := retryOf(p.delivery, name)
+	switch {
+	case !valid:
+		refusal := fmt.Sprintf("the annotation %s names %q, which is not the latest build or Release, nor a build of a fixed revision; "+
+			"`sluice retry %s` picks the right one", v1.RetryAnnotation, kit.Truncate(name, 253), p.delivery.Name)
+		p.answerRetry(name, false, refusal, refusal)
+	case slices.ContainsFunc(p.status.Points, func(point v1.Attempt) bool { return point.RetryOf == name }):
+		refusal := fmt.Sprintf("the build %s has been retried before; name the build that repeated it", name)
+		p.answerRetry(name, false, refusal, refusal)
+	default:
+		started, err := p.start(ctx, attempt)
+		if started == nil || err != nil {
+			return true, err
+		}
+		p.answerRetry(name, true, "retry attempt: "+string(started.Phase), fmt.Sprintf("the build %s is repeated as %s", name, started.WorkflowName))
+	}
+	return true, nil
+}
+
+func (p *pass) answerRetry(name string, accepted bool, progress, answer string) {
+	reason := "Refused"
+	if accepted {
+		reason = "Accepted"
+	}
+	p.status.LastHandledRetry, p.status.Message = name, progress
+	p.conditions().Set(v1.DeliveryConditionRetry, accepted, reason, answer)
+	p.notes.unread = p.delivery.Spec.Source.Continuous != nil
+	p.again()
+}
+
+func (p *pass) conditions() kit.Conditions {
+	return kit.Observe(&p.status.CommonStatus, p.delivery.Generation, p.now)
+}

@@ -1,0 +1,122 @@
+package delivery
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/controller/kit"
+	"sluice.dev/sluice/internal/source"
+)
+
+const (
+	reasonInvalidSpec = "InvalidSpec"
+	// shortestPoll keeps a mistyped unit from flooding a git server.
+	shortestPoll = 10 * time.Millisecond
+)
+
+// settings are the parts of a spec that need checking or working out.
+type settings struct {
+	// targets is a JSON list.
+	targets string
+	poll    time.Duration
+	// debounce is zero when buckets decide.
+	debounce time.Duration
+	paths    []string
+}
+
+// readSpec repeats the checks of admission, for objects that were stored without them.
+func readSpec(spec *v1.ProjectDeliverySpec, defaultPoll time.Duration) (settings, error) {
+	var read settings
+	invalid := func(field string, err error) (settings, error) {
+		return settings{}, kit.Stalled(reasonInvalidSpec, fmt.Errorf("%s: %w", field, err))
+	}
+	var err error
+	if read.targets, err = encodeTargets(spec); err != nil {
+		return invalid("spec.targets", err)
+	}
+	if read.poll, err = spec.Source.PollInterval.Or(defaultPoll); err != nil {
+		return invalid("spec.source.pollInterval", err)
+	}
+	if read.poll < shortestPoll {
+		return invalid("spec.source.pollInterval", fmt.Errorf("%v is too short; use at least %v, or a webhook", read.poll, shortestPoll))
+	}
+	continuous := spec.Source.Continuous
+	if (continuous == nil) == (spec.Source.Point == nil) {
+		return invalid("spec.source", errors.New("set exactly one of continuous and point"))
+	}
+	if continuous == nil {
+		return read, nil
+	}
+	if read.debounce, err = continuous.Debounce.Or(0); err != nil {
+		return invalid("spec.source.continuous.debounce", err)
+	}
+	for index, pattern := range continuous.Paths {
+		if err := source.CheckPattern(pattern); err != nil {
+			return invalid(fmt.Sprintf("spec.source.continuous.paths[%d]", index), err)
+		}
+	}
+	read.paths = watchedPaths(spec)
+	return read, nil
+}
+
+func encodeTargets(spec *v1.ProjectDeliverySpec) (string, error) {
+	encoded := make([]string, len(spec.Targets))
+	first := map[string]int{}
+	for index, target := range spec.Targets {
+		var value any
+		if len(target.Raw) > 0 {
+			decoder := json.NewDecoder(bytes.NewReader(target.Raw))
+			decoder.UseNumber()
+			if err := decoder.Decode(&value); err != nil {
+				return "", fmt.Errorf("the target at index %d is not JSON: %w", index, err)
+			}
+		}
+		// Encoding sorts keys, so equal values give equal text.
+		canonical, err := json.Marshal(value)
+		if err != nil {
+			return "", err
+		}
+		encoded[index] = string(canonical)
+		if earlier, repeated := first[encoded[index]]; repeated {
+			return "", fmt.Errorf("duplicate target at index %d, equal to the one at index %d; remove one of them", index, earlier)
+		}
+		first[encoded[index]] = index
+	}
+	return "[" + strings.Join(encoded, ",") + "]", nil
+}
+
+// watchedPaths adds to a filter what the build and the stages read, so that a fix to either is noticed.
+func watchedPaths(spec *v1.ProjectDeliverySpec) []string {
+	paths := slices.Clone(spec.Source.Continuous.Paths)
+	if len(paths) == 0 {
+		return nil
+	}
+	if spec.Workflow != nil {
+		paths = append(paths, spec.Workflow.Path)
+	}
+	for _, stage := range spec.Stages {
+		if folder := stage.Composition.Source; folder != nil {
+			paths = append(paths, cmp.Or(folder.Path, "."))
+		}
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}
+
+// buildKind is the kind of the delivery's builds, or "" if it builds nothing.
+func buildKind(spec *v1.ProjectDeliverySpec) string {
+	switch {
+	case spec.WorkflowTemplateRef != nil:
+		return v1.BuildKindArgo
+	case spec.Workflow != nil:
+		return v1.BuildKindRun
+	}
+	return ""
+}

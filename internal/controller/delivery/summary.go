@@ -1,0 +1,169 @@
+package delivery
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/controller/kit"
+)
+
+// notes are what a pass knows and status does not hold.
+type notes struct {
+	// unread is true while an answer from the repository is awaited.
+	unread bool
+	// newSpec is true in the first pass over a generation.
+	newSpec bool
+	held    *hold
+}
+
+// standing is a delivery's phase and its Ready condition.
+type standing struct {
+	phase           v1.DeliveryPhase
+	reason, message string
+}
+
+// summarize derives the summary fields and Ready from the rest of status.
+func summarize(delivery *v1.ProjectDelivery, notes notes, failure error, now time.Time) {
+	status := &delivery.Status
+	linkSource(delivery)
+	current := standingOf(delivery, notes, failure)
+	if current.phase == v1.DeliveryError {
+		status.Message = kit.Truncate(current.message, longestMessage)
+	}
+	status.Phase = current.phase
+	kit.Observe(&status.CommonStatus, delivery.Generation, now).Set(v1.ConditionReady, current.phase == v1.DeliveryDelivered, current.reason, current.message)
+}
+
+// linkSource names the build and the Release that came of the state last seen.
+func linkSource(delivery *v1.ProjectDelivery) {
+	status := &delivery.Status
+	if delivery.Spec.Source.Continuous == nil && len(status.Points) > 0 {
+		revision := status.Points[len(status.Points)-1].Revision
+		status.Source = &v1.SeenSource{Revision: revision, Identity: revision}
+	}
+	if status.Source == nil {
+		return
+	}
+	seen := status.Source
+	seen.ShortRevision, seen.Build, seen.Release = shortRevision(seen.Revision), "", ""
+	if known := pastOfSource(delivery); known.latest != nil {
+		seen.Build = known.latest.WorkflowName
+		if release := status.Release; known.succeeded != nil && release != nil && release.Identity == seen.Identity && release.Digest != "" {
+			seen.Release = release.Name
+		}
+	}
+}
+
+// standingOf lists the cases by precedence.
+func standingOf(delivery *v1.ProjectDelivery, notes notes, failure error) standing {
+	status, running := &delivery.Status, Unfinished(&delivery.Status)
+	ready := meta.FindStatusCondition(status.Conditions, v1.ConditionReady)
+	unsettled := slices.Contains([]v1.DeliveryPhase{"", v1.DeliveryPolling, v1.DeliverySuspended}, status.Phase)
+	switch {
+	case failure != nil:
+		return standing{v1.DeliveryError, kit.ReasonOf(failure, "APIError"), failure.Error()}
+	case delivery.Spec.Suspend:
+		return standing{v1.DeliverySuspended, "Suspended", fmt.Sprintf("suspended; `sluice resume %s` goes on", delivery.Name)}
+	case running != nil:
+		return standing{v1.DeliveryBuilding, "Building", sentence(
+			fmt.Sprintf("the build %s of %s is %s", running.WorkflowName, shortRevision(running.Revision), strings.ToLower(string(cmp.Or(running.Phase, v1.AttemptPending)))), running.Message)}
+	case notes.held != nil && notes.held.blocked:
+		return standing{v1.DeliveryError, notes.held.reason, notes.held.message}
+	case notes.held != nil:
+		return standing{v1.DeliveryBuilding, notes.held.reason, notes.held.message}
+	case notes.unread && (notes.newSpec || unsettled || ready == nil):
+		return standing{v1.DeliveryPolling, "Polling", "reading the repository"}
+	case notes.unread && status.Phase == v1.DeliveryError:
+		return standing{v1.DeliveryError, ready.Reason, ready.Message}
+	case delivery.Spec.Source.Continuous == nil:
+		return pointStanding(delivery)
+	case status.Source == nil:
+		return standing{v1.DeliveryPolling, "Polling", "reading the repository"}
+	}
+	return sourceStanding(delivery)
+}
+
+func pointStanding(delivery *v1.ProjectDelivery) standing {
+	status := &delivery.Status
+	if next := nextPoint(delivery); next != "" {
+		return standing{v1.DeliveryBuilding, "Building", fmt.Sprintf("the build of %s is next", shortRevision(next))}
+	}
+	if len(delivery.Spec.Stages) > 0 {
+		waiting := slices.ContainsFunc(status.Points, func(point v1.Attempt) bool { return awaitsRelease(delivery, point) })
+		if release := status.Release; release != nil && !release.Phase.Finished() {
+			return releaseStanding(delivery.Name, release)
+		} else if waiting {
+			return standing{v1.DeliveryReleasing, "Releasing", "the next revision is about to be released"}
+		}
+	}
+	for _, revision := range delivery.Spec.Source.Point.Revisions {
+		for _, point := range slices.Backward(status.Points) {
+			if point.Revision != revision {
+				continue
+			}
+			if point.Phase != v1.AttemptSucceeded {
+				return buildFailed(delivery.Name, outcomeOf(&point))
+			}
+			break
+		}
+	}
+	if len(delivery.Spec.Stages) > 0 && status.Release != nil {
+		return releaseStanding(delivery.Name, status.Release)
+	}
+	return standing{v1.DeliveryDelivered, "Built", "every listed revision is built"}
+}
+
+func sourceStanding(delivery *v1.ProjectDelivery) standing {
+	seen, known := delivery.Status.Source, pastOfSource(delivery)
+	switch {
+	case known.latest == nil:
+		return standing{v1.DeliveryDebouncing, "Debouncing", fmt.Sprintf("waiting for %s to hold still", seen.ShortRevision)}
+	case known.latest.Phase != v1.AttemptSucceeded:
+		return buildFailed(delivery.Name, *known.latest)
+	case seen.Release != "":
+		return releaseStanding(delivery.Name, delivery.Status.Release)
+	case len(delivery.Spec.Stages) > 0:
+		return standing{v1.DeliveryReleasing, "Releasing", fmt.Sprintf("%s is about to be released", seen.ShortRevision)}
+	case known.latest.WorkflowName == "":
+		return standing{v1.DeliveryDelivered, "Seen", fmt.Sprintf("%s was seen; the delivery has no workflow and no stages", seen.ShortRevision)}
+	}
+	message := fmt.Sprintf("%s was built by %s", seen.ShortRevision, known.latest.WorkflowName)
+	if known.latest.Revision != seen.Revision {
+		message = fmt.Sprintf("%s is in the same state as %s, which was built by %s", seen.ShortRevision, shortRevision(known.latest.Revision), known.latest.WorkflowName)
+	}
+	if last := delivery.Status.Continuous.Delivered; last != nil && last.Identity != seen.Identity {
+		message += fmt.Sprintf("; %s was built since, and `sluice retry %s` builds this state again", shortRevision(last.Revision), delivery.Name)
+	}
+	return standing{v1.DeliveryDelivered, "Built", message}
+}
+
+func buildFailed(delivery string, outcome v1.BuildOutcome) standing {
+	return standing{v1.DeliveryFailed, "BuildFailed", fmt.Sprintf("%s; push a fix, or run `sluice retry %s`",
+		sentence(fmt.Sprintf("the build %s of %s failed", outcome.WorkflowName, shortRevision(outcome.Revision)), outcome.Message), delivery)}
+}
+
+func releaseStanding(delivery string, release *v1.DeliveryRelease) standing {
+	subject := fmt.Sprintf("the Release %s of %s", release.Name, shortRevision(release.Revision))
+	switch {
+	case release.Phase == v1.ReleaseSucceeded:
+		return standing{v1.DeliveryDelivered, "Delivered", subject + " succeeded"}
+	case release.Phase == v1.ReleaseAwaitingApproval:
+		return standing{v1.DeliveryReleasing, "AwaitingApproval", fmt.Sprintf("%s waits for `sluice approve %s`", subject, delivery)}
+	case !release.Phase.Finished():
+		return standing{v1.DeliveryReleasing, "Releasing", sentence(subject+" is under way", release.Message)}
+	}
+	return standing{v1.DeliveryFailed, "Release" + string(release.Phase), sentence(fmt.Sprintf("%s ended %s", subject, release.Phase), release.Message)}
+}
+
+func sentence(head, detail string) string {
+	if detail == "" {
+		return head
+	}
+	return head + ": " + detail
+}
