@@ -61,7 +61,7 @@ type BuildRun struct {
 // BuildRunSpec says what to build. Only the stop flags and the retention may change later.
 //
 // +kubebuilder:validation:XValidation:rule=`self.source == oldSelf.source && self.workflow == oldSelf.workflow`,message="source and workflow cannot change; create a new run"
-// +kubebuilder:validation:XValidation:rule=`self.?ref == oldSelf.?ref && self.?before == oldSelf.?before && self.?targets == oldSelf.?targets && self.?number == oldSelf.?number`,message="ref, before, targets and number cannot change; create a new run"
+// +kubebuilder:validation:XValidation:rule=`self.?ref.orValue("") == oldSelf.?ref.orValue("") && self.?before.orValue("") == oldSelf.?before.orValue("") && self.?targets.orValue("") == oldSelf.?targets.orValue("") && self.?number.orValue(0) == oldSelf.?number.orValue(0)`,message="ref, before, targets and number cannot change; create a new run"
 type BuildRunSpec struct {
 	// Source is the commit to build.
 	Source Checkout `json:"source"`
