@@ -187,8 +187,9 @@ spec:
               rule: self.source == oldSelf.source && self.workflow == oldSelf.workflow
             - message: ref, before, targets and number cannot change; create a new
                 run
-              rule: self.?ref == oldSelf.?ref && self.?before == oldSelf.?before &&
-                self.?targets == oldSelf.?targets && self.?number == oldSelf.?number
+              rule: self.?ref.orValue("") == oldSelf.?ref.orValue("") && self.?before.orValue("")
+                == oldSelf.?before.orValue("") && self.?targets.orValue("") == oldSelf.?targets.orValue("")
+                && self.?number.orValue(0) == oldSelf.?number.orValue(0)
           status:
             description: BuildRunStatus is a build's progress and result.
             properties:
