@@ -511,8 +511,8 @@ spec:
                       type: string
                     timeout:
                       description: |-
-                        Timeout is how long an allowed plan may take to become ready, and then to be
-                        verified, before the stage is rolled back. The default is 10m.
+                        Timeout is how long an allowed plan may take to become ready before the stage is
+                        rolled back. The default is 10m. Verification then has as long again, and at least 10m.
                       maxLength: 32
                       type: string
                       x-kubernetes-validations:
@@ -556,6 +556,9 @@ spec:
                 maxItems: 50
                 minItems: 1
                 type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
             required:
             - delivery
             - repository
@@ -700,18 +703,39 @@ spec:
                     composition:
                       description: Composition names the stage's Composition.
                       type: string
+                    compositionUID:
+                      description: CompositionUID tells that Composition from a later
+                        one of the same name, which cannot use this plan.
+                      type: string
                     deadline:
                       description: Deadline is when the present wait for readiness
                         or verification fails. A suspension starts it anew.
                       format: date-time
                       type: string
                     good:
-                      description: Good is set for good once the plan was ready and
-                        verified. Only such a plan can be rolled back to.
+                      description: Good is set once the plan was ready and verified.
+                        Only such a plan can be rolled back to.
                       type: boolean
                     live:
                       description: Live is true while the stage runs this Release.
                       type: boolean
+                    livePlan:
+                      description: LivePlan holds the live objects while they are
+                        verified.
+                      properties:
+                        digest:
+                          description: Digest covers all that is judged. A stored
+                            plan that does not match it is never used.
+                          minLength: 1
+                          type: string
+                        name:
+                          description: Name of the stored plan.
+                          minLength: 1
+                          type: string
+                      required:
+                      - digest
+                      - name
+                      type: object
                     message:
                       description: Message says what it waits for, or why it stopped.
                       type: string

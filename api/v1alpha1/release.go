@@ -1,11 +1,18 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
 
 func init() { register(&Release{}, &ReleaseList{}) }
 
-// StageAnnotation names the stage that a Composition belongs to.
-const StageAnnotation = Group + "/stage"
+const (
+	// StageAnnotation names the stage that a Composition belongs to.
+	StageAnnotation = Group + "/stage"
+	// ConditionRollbackFailed is true on a Release while a stage cannot go back.
+	ConditionRollbackFailed = "RollbackFailed"
+)
 
 // StageDeletionPolicy says what becomes of a stage's objects when the stage is removed.
 // +kubebuilder:validation:Enum=Orphan;Delete
@@ -33,8 +40,8 @@ type Stage struct {
 	// +optional
 	// +kubebuilder:validation:MaxItems=50
 	Verify []Gate `json:"verify,omitempty"`
-	// Timeout is how long an allowed plan may take to become ready, and then to be
-	// verified, before the stage is rolled back. The default is 10m.
+	// Timeout is how long an allowed plan may take to become ready before the stage is
+	// rolled back. The default is 10m. Verification then has as long again, and at least 10m.
 	// +optional
 	Timeout Duration `json:"timeout,omitempty"`
 	// DeletionPolicy says what becomes of the objects when the stage or its delivery
@@ -98,6 +105,8 @@ type ReleaseSpec struct {
 	// Stages run in this order.
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=50
+	// +listType=map
+	// +listMapKey=name
 	Stages []Stage `json:"stages"`
 	// Cancel ends an unfinished Release as Failed. What it has not applied yet is never applied.
 	// +optional
@@ -225,11 +234,17 @@ type StageStatus struct {
 	Name string `json:"name"`
 	// Composition names the stage's Composition.
 	Composition string `json:"composition"`
-	Rollout     `json:",inline"`
+	// CompositionUID tells that Composition from a later one of the same name, which cannot use this plan.
+	// +optional
+	CompositionUID types.UID `json:"compositionUID,omitempty"`
+	Rollout        `json:",inline"`
+	// LivePlan holds the live objects while they are verified.
+	// +optional
+	LivePlan *PlanRef `json:"livePlan,omitempty"`
 	// Verification holds the verdicts of the verify policies.
 	// +optional
 	Verification *Admission `json:"verification,omitempty"`
-	// Good is set for good once the plan was ready and verified. Only such a plan can be rolled back to.
+	// Good is set once the plan was ready and verified. Only such a plan can be rolled back to.
 	// +optional
 	Good bool `json:"good,omitempty"`
 	// Live is true while the stage runs this Release.

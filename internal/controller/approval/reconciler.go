@@ -1,0 +1,80 @@
+// Package approval makes the API server vouch for who approves a plan, and
+// marks as Ready the Approvals for which it has.
+package approval
+
+import (
+	"context"
+	"errors"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/controller/kit"
+)
+
+// The reasons of an Approval's Ready condition. The first two are final.
+const (
+	ReasonAccepted    = "Accepted"
+	ReasonUnchecked   = "Unchecked"
+	ReasonUnavailable = "AdmissionPolicyUnavailable"
+)
+
+// guardRequest asks only that the policy be checked. No Approval has an empty name.
+var guardRequest = reconcile.Request{}
+
+// Setup adds the controller to a manager.
+func Setup(mgr manager.Manager, guard *Guard) error {
+	policyChanged := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, object client.Object) []reconcile.Request {
+		if object.GetName() != PolicyName {
+			return nil
+		}
+		return []reconcile.Request{guardRequest}
+	})
+	atStart := source.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+		queue.Add(guardRequest)
+		return nil
+	})
+	return builder.ControllerManagedBy(mgr).
+		For(&v1.Approval{}).
+		Watches(&admissionv1.ValidatingAdmissionPolicy{}, policyChanged).
+		Watches(&admissionv1.ValidatingAdmissionPolicyBinding{}, policyChanged).
+		WatchesRawSource(atStart).
+		Complete(reconcile.Func(func(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+			if request == guardRequest {
+				return kit.Result(0, guard.Ensure(ctx))
+			}
+			var approval v1.Approval
+			if err := mgr.GetClient().Get(ctx, request.NamespacedName, &approval); err != nil || Decided(&approval) {
+				return kit.Result(0, client.IgnoreNotFound(err))
+			}
+			return kit.Result(0, guard.accept(ctx, &approval))
+		}))
+}
+
+// Decided reports whether an Approval has been accepted or refused for good.
+func Decided(approval *v1.Approval) bool {
+	ready := meta.FindStatusCondition(approval.Status.Conditions, v1.ConditionReady)
+	return ready != nil && ready.Reason != ReasonUnavailable
+}
+
+// accept ends in a conflict if Ensure has refused the Approval since it was read.
+func (g *Guard) accept(ctx context.Context, approval *v1.Approval) error {
+	if err := g.Ensure(ctx); err != nil {
+		return errors.Join(err, g.setReady(ctx, approval, false, ReasonUnavailable, err.Error()))
+	}
+	return g.setReady(ctx, approval, true, ReasonAccepted, "the API server checked that "+approval.Spec.Approver+" created it")
+}
+
+func (g *Guard) setReady(ctx context.Context, approval *v1.Approval, ready bool, reason, message string) error {
+	before := approval.DeepCopy()
+	kit.Observe(&approval.Status.CommonStatus, approval.Generation, g.clock.Now()).Set(v1.ConditionReady, ready, reason, message)
+	return client.IgnoreNotFound(kit.UpdateStatus(ctx, g.writer, before, approval))
+}

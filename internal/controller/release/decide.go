@@ -1,0 +1,232 @@
+package release
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/controller/gate"
+)
+
+const (
+	defaultTimeout   = 10 * time.Minute
+	cancelledMessage = "cancelled"
+)
+
+// decide brings every Release's status up to date. Deciding twice changes nothing.
+func (w *world) decide() {
+	newest := w.history.Newest()
+	for _, release := range w.history {
+		w.alignStages(release)
+		if release == newest {
+			w.advance(release)
+		} else if !release.Status.Phase.Finished() {
+			w.supersede(release, newest)
+		}
+	}
+	w.dropLivePlans()
+	w.markLive()
+	for _, release := range w.history {
+		w.summarise(release)
+	}
+}
+
+func (w *world) dropLivePlans() {
+	for _, release := range w.history {
+		for i := range release.Status.Stages {
+			if stage := &release.Status.Stages[i]; stage.Phase != v1.StageVerifying {
+				stage.LivePlan = nil
+			}
+		}
+	}
+}
+
+// alignStages gives the status one entry for each stage of the spec, in its order.
+func (w *world) alignStages(release *v1.Release) {
+	stages := make([]v1.StageStatus, len(release.Spec.Stages))
+	for i, spec := range release.Spec.Stages {
+		stages[i] = v1.StageStatus{Name: spec.Name, Composition: v1.StageComposition(w.delivery.Name, spec.Name), Rollout: v1.Rollout{Phase: v1.StagePending}}
+		if known := release.Status.Stage(spec.Name); known != nil {
+			stages[i] = *known
+		}
+	}
+	release.Status.Stages = stages
+}
+
+func (w *world) advance(release *v1.Release) {
+	w.acceptRollbackRequests(release)
+	rolledBack := slices.IndexFunc(release.Status.Stages, func(stage v1.StageStatus) bool { return stage.Rollback != nil })
+	reached := true
+	for i, spec := range release.Spec.Stages {
+		stage := &release.Status.Stages[i]
+		switch {
+		case stage.Rollback != nil || ended(stage.Phase):
+		case rolledBack >= 0 && stage.StartTime != nil:
+			w.stop(release, spec, stage, v1.StageSuperseded, "stopped by the rollback of stage "+release.Status.Stages[rolledBack].Name)
+		case rolledBack >= 0 || !reached:
+		case release.Spec.Cancel:
+			w.stop(release, spec, stage, v1.StageFailed, cancelledMessage)
+		case w.configured(stage.Composition) == nil:
+			w.stop(release, spec, stage, v1.StageSuperseded, "the stage was removed from the delivery")
+		default:
+			w.followStage(release, spec, stage)
+		}
+		if stage.Rollback != nil {
+			w.followRollback(release, spec, stage)
+		}
+		reached = reached && stage.Phase == v1.StageSucceeded
+	}
+}
+
+// ended is true for the phases that only a rollback on request can leave.
+func ended(phase v1.StagePhase) bool {
+	return phase == v1.StageSucceeded || phase == v1.StageFailed || phase == v1.StageRolledBack || phase == v1.StageSuperseded
+}
+
+func (w *world) supersede(release, by *v1.Release) {
+	for i, spec := range release.Spec.Stages {
+		if stage := &release.Status.Stages[i]; !ended(stage.Phase) {
+			w.stop(release, spec, stage, v1.StageSuperseded, "superseded by "+by.Name)
+		}
+	}
+}
+
+// stop ends a stage after a last look, since its plan may have been allowed just now.
+func (w *world) stop(release *v1.Release, spec v1.Stage, stage *v1.StageStatus, phase v1.StagePhase, message string) {
+	if composition := w.compositions[stage.Composition]; stage.Rollback == nil && w.holds(composition, release, specFor(release, spec)) {
+		w.follow(&stage.Rollout, release, composition, timeoutOf(spec))
+	}
+	w.end(&stage.Rollout, phase, message)
+}
+
+func (w *world) end(rollout *v1.Rollout, phase v1.StagePhase, message string) {
+	rollout.Phase, rollout.Message, rollout.CompletionTime, rollout.Deadline = phase, message, w.stamp(), nil
+}
+
+func (w *world) followStage(release *v1.Release, spec v1.Stage, stage *v1.StageStatus) {
+	if stage.StartTime == nil && w.delivery.Spec.Suspend {
+		w.enter(&stage.Rollout, v1.StageSuspended, suspendedMessage(w.delivery.Name))
+		return
+	}
+	composition := w.await(&stage.Rollout, release, stage.Composition, specFor(release, spec))
+	if composition == nil {
+		return
+	}
+	stage.CompositionUID = composition.UID
+	timeout := timeoutOf(spec)
+	verified := stage.Plan
+	ready := w.follow(&stage.Rollout, release, composition, timeout)
+	if !ready || stage.Plan != verified {
+		stage.LivePlan, stage.Verification = nil, nil
+	}
+	if !ready {
+		if w.overdue(&stage.Rollout, timeout) {
+			w.fail(release, stage, fmt.Sprintf("not ready within %v: %s", timeout, stage.Message))
+		}
+		return
+	}
+	w.followVerification(release, spec, stage, max(timeout, defaultTimeout))
+}
+
+func (w *world) followVerification(release *v1.Release, spec v1.Stage, stage *v1.StageStatus, timeout time.Duration) {
+	verification := stage.Verification
+	switch {
+	case len(spec.Verify) == 0 || verification != nil && verification.Phase == v1.AdmissionAllowed:
+		stage.Good = true
+		w.end(&stage.Rollout, v1.StageSucceeded, "")
+		return
+	case verification != nil && verification.Phase == v1.AdmissionDenied:
+		w.fail(release, stage, "verification "+verification.Message)
+		return
+	case verification != nil:
+		w.enter(&stage.Rollout, v1.StageVerifying, verification.Message)
+	case stage.Phase != v1.StageVerifying:
+		w.enter(&stage.Rollout, v1.StageVerifying, "reading the live objects")
+	}
+	w.startDeadline(&stage.Rollout, timeout)
+	if w.overdue(&stage.Rollout, timeout) {
+		w.fail(release, stage, fmt.Sprintf("not verified within %v: %s", timeout, stage.Message))
+	}
+}
+
+func timeoutOf(spec v1.Stage) time.Duration {
+	timeout, err := spec.Timeout.Or(defaultTimeout)
+	if err != nil {
+		return defaultTimeout // The API server admits no such value.
+	}
+	return timeout
+}
+
+// fail ends a stage whose plan was applied, and sends it back to its last good plan.
+func (w *world) fail(release *v1.Release, stage *v1.StageStatus, reason string) {
+	w.end(&stage.Rollout, v1.StageFailed, reason+"; there is no earlier good plan to go back to, so this one stays in place")
+	if target, _ := w.history.before(release).lastGood(stage.Name, w.compositions[stage.Composition]); target != nil {
+		stage.Rollback = rollbackTo(target, stage.Name, reason)
+	}
+}
+
+func rollbackTo(target *v1.Release, stage, reason string) *v1.StageRollback {
+	return &v1.StageRollback{
+		To: target.Name, Revision: target.Spec.Revision, Reason: reason,
+		PinnedPlan: new(target.Status.Stage(stage).Plan.PlanRef),
+		Rollout:    v1.Rollout{Phase: v1.StagePending},
+	}
+}
+
+func (w *world) acceptRollbackRequests(release *v1.Release) {
+	const reason = "a rollback was requested"
+	for _, request := range release.Spec.Rollbacks {
+		stage := release.Status.Stage(request.Stage)
+		if stage == nil || stage.Rollback != nil && stage.Rollback.To == request.To {
+			continue
+		}
+		if stage.Rollback == nil && stage.StartTime != nil && !ended(stage.Phase) {
+			w.stop(release, *stageOf(release, stage.Name), stage, v1.StageRollingBack, reason)
+		}
+		if target, err := w.history.RollbackTarget(stage.Name, w.compositions[stage.Composition], request.To); err == nil {
+			stage.Rollback = rollbackTo(target, stage.Name, reason)
+		} else {
+			stage.Rollback = &v1.StageRollback{To: request.To, Reason: reason}
+			w.end(&stage.Rollback.Rollout, v1.StageFailed, err.Error())
+		}
+	}
+}
+
+func (w *world) followRollback(release *v1.Release, spec v1.Stage, stage *v1.StageStatus) {
+	rollback := stage.Rollback
+	if !ended(rollback.Phase) {
+		timeout := timeoutOf(spec)
+		switch composition := w.await(&rollback.Rollout, release, stage.Composition, w.rollbackSpec(release, spec, rollback)); {
+		case composition == nil:
+		case w.follow(&rollback.Rollout, release, composition, timeout):
+			w.end(&rollback.Rollout, v1.StageSucceeded, "")
+		case w.overdue(&rollback.Rollout, timeout):
+			w.end(&rollback.Rollout, v1.StageFailed, fmt.Sprintf("its plan was applied, but was not ready within %v: %s", timeout, rollback.Message))
+		}
+	}
+	target := rollback.To
+	if rollback.Revision != "" {
+		target += " (" + gate.Short(rollback.Revision) + ")"
+	}
+	switch {
+	case rollback.Phase == v1.StageSucceeded:
+		stage.Phase, stage.Message = v1.StageRolledBack, fmt.Sprintf("%s; rolled back to %s", rollback.Reason, target)
+	case rollbackFailed(*stage):
+		stage.Phase = v1.StageFailed
+		stage.Message = fmt.Sprintf("ROLLBACK FAILED: the stage could not go back to %s: %s. It had to because: %s", target, rollback.Message, rollback.Reason)
+	default:
+		stage.Phase, stage.Message = v1.StageRollingBack, fmt.Sprintf("%s; rolling back to %s: %s", rollback.Reason, target, rollback.Message)
+	}
+}
+
+func rollbackFailed(stage v1.StageStatus) bool {
+	return stage.Rollback != nil && (stopped(stage.Rollback.Phase) || stage.Rollback.Phase == v1.StageFailed)
+}
+
+func stageOf(release *v1.Release, name string) *v1.Stage {
+	if i := slices.IndexFunc(release.Spec.Stages, func(stage v1.Stage) bool { return stage.Name == name }); i >= 0 {
+		return &release.Spec.Stages[i]
+	}
+	return nil
+}

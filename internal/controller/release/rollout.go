@@ -1,0 +1,219 @@
+package release
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+)
+
+const (
+	// handOverGrace is how long another Composition may take to let go of an object before that is a conflict.
+	handOverGrace = 10 * time.Second
+	// restartGrace lets workloads come up again after a restart before a deadline that passed meanwhile counts.
+	restartGrace = time.Minute
+)
+
+// stopped is true for the phases that someone must mend. The Release has a result, but goes on if they do.
+func stopped(phase v1.StagePhase) bool { return phase == v1.StageDenied || phase == v1.StageBlocked }
+
+func (w *world) enter(rollout *v1.Rollout, phase v1.StagePhase, message string) {
+	if !stopped(phase) {
+		rollout.CompletionTime = nil
+	} else if phase != rollout.Phase {
+		rollout.CompletionTime = w.stamp()
+	}
+	rollout.Phase, rollout.Message = phase, message
+}
+
+func suspendedMessage(delivery string) string {
+	return fmt.Sprintf("suspended; `sluice resume %s` goes on", delivery)
+}
+
+// await starts a rollout, and returns its Composition once that holds the wanted spec.
+func (w *world) await(rollout *v1.Rollout, release *v1.Release, name string, want v1.CompositionSpec) *v1.Composition {
+	if rollout.StartTime == nil {
+		rollout.StartTime = w.stamp()
+	}
+	switch composition := w.compositions[name]; {
+	case w.holds(composition, release, want):
+		return composition
+	case composition != nil && composition.DeletionTimestamp != nil:
+		w.enter(rollout, v1.StageRendering, "waiting until the earlier Composition "+name+" is deleted")
+		w.recheckAt(w.now.Add(pollInterval))
+	case composition != nil && w.overtaken(composition, release):
+		w.end(rollout, v1.StageSuperseded, "superseded by "+composition.Annotations[v1.ReleaseAnnotation])
+	case !w.mayWrite(composition, release):
+		w.enter(rollout, v1.StageBlocked, fmt.Sprintf("Composition %s exists and is not this delivery's; delete it, or rename the stage", name))
+		w.recheckAt(w.now.Add(pollInterval))
+	case rollout.Phase != v1.StageBlocked:
+		w.enter(rollout, v1.StageRendering, "rendering")
+	}
+	return nil
+}
+
+// follow copies a Composition's progress into a rollout, and reports whether its plan has become ready.
+func (w *world) follow(rollout *v1.Rollout, release *v1.Release, composition *v1.Composition, timeout time.Duration) (ready bool) {
+	if composition.Spec.Suspend {
+		rollout.Deadline = nil
+		w.enter(rollout, v1.StageSuspended, suspendedMessage(w.delivery.Name))
+		return false
+	}
+	applied := composition.Status.Applied
+	runs := func() bool { return applied != nil && rollout.Plan != nil && applied.Plan.Digest == rollout.Plan.Digest }
+	if rollout.ReadyTime != nil && runs() {
+		return true
+	}
+	rollout.ReadyTime = nil
+	if rollout.AllowedTime != nil {
+		w.startDeadline(rollout, timeout)
+	}
+	synthesis := composition.SynthesisOfSpec()
+	if synthesis == nil || synthesis.Plan == nil || composition.Status.InFlightSynthesis != nil {
+		w.followRendering(rollout, composition)
+		return false
+	}
+	recordPlan(rollout, synthesis)
+	admission := synthesis.Admission
+	if admission != nil && (admission.Release == release.Name || admission.Allows(synthesis.Plan.Digest)) {
+		recordAdmission(rollout, admission)
+	} else {
+		admission = nil // It answers an earlier Release, and is about to be made again.
+	}
+	if admission.Allows(synthesis.Plan.Digest) && runs() {
+		return w.followApply(rollout, composition, synthesis, timeout)
+	}
+	if !w.followBlock(rollout, composition) {
+		w.followAdmission(rollout, admission)
+	}
+	return false
+}
+
+func (w *world) followRendering(rollout *v1.Rollout, composition *v1.Composition) {
+	status, attempt := composition.Status, composition.Status.InFlightSynthesis
+	summary, synthesizer := status.Simplified, composition.Spec.Synthesizer.Name
+	switch {
+	case status.ObservedGeneration != composition.Generation || attempt != nil && attempt.UUID == composition.Annotations[forceAnnotation]:
+		w.enter(rollout, v1.StageRendering, "rendering")
+	case attempt != nil && attempt.ObservedCompositionGeneration == composition.Generation && attempt.Canceled != nil:
+		w.enter(rollout, v1.StageBlocked, "rendering failed: "+cmp.Or(summary.Error, "no reason was given"))
+	case attempt != nil && attempt.Reason == v1.SynthesisRetry && rollout.Phase == v1.StageBlocked:
+		// Each new try would otherwise flip the Release's result back and forth.
+	case summary.Status == v1.CompositionMissingSynthesizer || summary.Status == v1.CompositionMissingInputs || summary.Status == v1.CompositionMismatchedInputs:
+		// What is missing may be on its way, as when several objects are applied together.
+		w.blockAfterGrace(rollout, rollout.StartTime, cmp.Or(summary.Error, fmt.Sprintf("%s for Synthesizer %s", summary.Status, synthesizer)))
+	case status.DependencyStatus != nil && status.DependencyStatus.Reason == v1.CircularDependency:
+		w.enter(rollout, v1.StageBlocked, "dependsOn forms a circle; remove one of its entries")
+	case status.DependencyStatus != nil && len(status.DependencyStatus.BlockedBy) > 0:
+		w.enter(rollout, v1.StageRendering, "waiting for Composition "+status.DependencyStatus.BlockedBy[0].Name)
+	default:
+		w.enter(rollout, v1.StageRendering, "rendering")
+	}
+}
+
+func (w *world) blockAfterGrace(rollout *v1.Rollout, since *metav1.MicroTime, message string) {
+	if end := since.Add(handOverGrace); w.now.Before(end) {
+		w.enter(rollout, v1.StageRendering, message)
+		w.recheckAt(end)
+	} else {
+		w.enter(rollout, v1.StageBlocked, message)
+	}
+}
+
+func (w *world) followBlock(rollout *v1.Rollout, composition *v1.Composition) (blocked bool) {
+	switch block := composition.Status.Blocked; {
+	case block == nil:
+		return false
+	case block.Reason == v1.BlockConflict:
+		w.blockAfterGrace(rollout, cmp.Or(rollout.AllowedTime, rollout.PlannedTime, rollout.StartTime), block.Message)
+	default:
+		w.enter(rollout, v1.StageBlocked, block.Message)
+	}
+	return true
+}
+
+func (w *world) followAdmission(rollout *v1.Rollout, admission *v1.Admission) {
+	switch {
+	case admission == nil || admission.Phase == v1.AdmissionAllowed:
+		w.enter(rollout, v1.StageGating, "waiting for the gates")
+	case admission.Phase == v1.AdmissionDenied:
+		w.enter(rollout, v1.StageDenied, admission.Message)
+	case admission.Phase == v1.AdmissionAwaitingApproval:
+		w.enter(rollout, v1.StageAwaitingApproval, admission.Message)
+	default:
+		w.enter(rollout, v1.StageGating, admission.Message)
+	}
+}
+
+func (w *world) followApply(rollout *v1.Rollout, composition *v1.Composition, synthesis *v1.Synthesis, timeout time.Duration) (ready bool) {
+	if allowed := notBefore(cmp.Or(synthesis.Admission.CompletionTime, rollout.PlannedTime), rollout.PlannedTime); !allowed.Equal(rollout.AllowedTime) {
+		rollout.AllowedTime, rollout.Deadline = allowed, nil
+	}
+	rollout.AppliedTime = notBefore(synthesis.Reconciled, rollout.AllowedTime)
+	if synthesis.Ready != nil && rollout.AppliedTime != nil {
+		rollout.ReadyTime, rollout.Deadline = notBefore(synthesis.Ready, rollout.AppliedTime), nil
+		return true
+	}
+	w.startDeadline(rollout, timeout)
+	if w.followBlock(rollout, composition) {
+		return false
+	}
+	message := cmp.Or(composition.Status.Simplified.Error, "applying")
+	if pending := composition.Status.Applied.Pending; len(pending) > 0 && composition.Status.Simplified.Error == "" {
+		message = pending[0].Object + ": " + cmp.Or(pending[0].Message, pending[0].Reason)
+	}
+	w.enter(rollout, v1.StageApplying, message)
+	return false
+}
+
+// recordPlan keeps the deadline of a plan that is replaced, since that one runs on until the new one is allowed.
+func recordPlan(rollout *v1.Rollout, synthesis *v1.Synthesis) {
+	if rollout.Plan == nil || rollout.Plan.Digest != synthesis.Plan.Digest {
+		*rollout = v1.Rollout{
+			Phase: rollout.Phase, StartTime: rollout.StartTime, CompletionTime: rollout.CompletionTime, Deadline: rollout.Deadline,
+			Plan: synthesis.Plan, PlannedTime: notBefore(cmp.Or(synthesis.Synthesized, rollout.StartTime), rollout.StartTime),
+		}
+	}
+}
+
+func recordAdmission(rollout *v1.Rollout, admission *v1.Admission) {
+	rollout.Verdicts = admission.Verdicts
+	rollout.ApprovalRequestTime = notBefore(admission.ApprovalRequestTime, rollout.PlannedTime)
+	rollout.ApprovalTime = notBefore(admission.ApprovalTime, rollout.PlannedTime)
+	rollout.Approver, rollout.Approval = "", ""
+	if approval := admission.Approval; approval != nil {
+		rollout.Approver, rollout.Approval = approval.Approver, approval.Name
+	}
+}
+
+// notBefore keeps times in order when a Release takes over a plan that already ran.
+func notBefore(moment, earliest *metav1.MicroTime) *metav1.MicroTime {
+	if moment != nil && moment.Before(earliest) {
+		return earliest
+	}
+	return moment
+}
+
+func (w *world) startDeadline(rollout *v1.Rollout, timeout time.Duration) {
+	if rollout.Deadline == nil {
+		rollout.Deadline = new(metav1.NewMicroTime(w.now.Add(timeout).Truncate(time.Microsecond)))
+	}
+}
+
+func (w *world) overdue(rollout *v1.Rollout, timeout time.Duration) bool {
+	if rollout.Deadline == nil {
+		return false
+	}
+	deadline := rollout.Deadline.Time
+	if earliest := w.started.Add(min(timeout, restartGrace)); deadline.Before(earliest) {
+		deadline = earliest
+	}
+	if w.now.Before(deadline) {
+		w.recheckAt(deadline)
+		return false
+	}
+	return true
+}
