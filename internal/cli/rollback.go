@@ -1,0 +1,123 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/cli/command"
+	"sluice.dev/sluice/internal/cli/exit"
+	"sluice.dev/sluice/internal/cli/term"
+	"sluice.dev/sluice/internal/controller/gate"
+	"sluice.dev/sluice/internal/controller/release"
+)
+
+var _ = register(newRollbackCommand)
+
+func newRollbackCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "rollback DELIVERY",
+		Short: "Take a stage back to the plan of an earlier Release",
+		Long: `Applies again the stored plan of the good Release that the stage ran before the
+present one, or of the Release that --to names. Nothing is built. The plan must pass
+today's gates, but needs no second approval. The stage stays there until a new
+commit or ` + "`sluice retry`" + `, and the newest Release goes no further.`,
+		Example: `  sluice rollback greeter
+  sluice rollback greeter --stage production --to greeter-7`,
+		Args: cobra.ExactArgs(1),
+	}
+	stageName := addStageFlag(cmd, "the stage, when the delivery has several")
+	to := cmd.Flags().String("to", "", "the Release to go back to")
+	follow := cmd.Flags().Bool("wait", true, "wait until the earlier plan is ready")
+	format := command.OutputFlag(cmd, command.JSON, command.YAML)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx := cmd.Context()
+		conn, err := a.connect(ctx)
+		if err != nil {
+			return err
+		}
+		stage, err := conn.chooseStage(ctx, args[0], *stageName, nil)
+		if err != nil {
+			return err
+		}
+		newest, target, err := conn.requestRollback(ctx, stage, *to)
+		if err != nil {
+			return err
+		}
+		goal := term.Line(fmt.Sprintf("%s to %s (commit %s)", stage, target.Name, gate.Short(target.Spec.Revision)))
+		fmt.Fprintf(cmd.ErrOrStderr(), "Rolling back %s.\n", goal)
+		status, err := conn.followRollback(cmd, newest, stage.name, *follow)
+		if err != nil {
+			return err
+		}
+		if *format != "" {
+			if err := printAs(cmd.OutOrStdout(), *format, status); err != nil {
+				return err
+			}
+		} else if status.Phase == v1.StageRolledBack {
+			fmt.Fprintf(cmd.OutOrStdout(), "Rolled back %s.\n", goal)
+		}
+		return rollbackOutcome(cmd, status)
+	}
+	return cmd
+}
+
+func (c *connection) requestRollback(ctx context.Context, stage deliveryStage, to string) (newest, target *v1.Release, err error) {
+	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		var releases v1.ReleaseList
+		if err := c.List(ctx, &releases, client.InNamespace(c.namespace), client.MatchingFields{"spec.delivery": stage.delivery.Name}); err != nil {
+			return err
+		}
+		history := release.HistoryOf(stage.delivery, releases.Items)
+		if target, err = history.RollbackTarget(stage.name, stage.composition, to); err != nil {
+			return err
+		}
+		newest = history.Newest()
+		others := slices.DeleteFunc(newest.Spec.Rollbacks, func(request v1.RollbackRequest) bool { return request.Stage == stage.name })
+		newest.Spec.Rollbacks = append(others, v1.RollbackRequest{Stage: stage.name, To: target.Name})
+		return c.Update(ctx, newest)
+	})
+	return newest, target, err
+}
+
+// followRollback returns the stage's status once the rollback is recorded or, with toTheEnd, has come to rest.
+func (c *connection) followRollback(cmd *cobra.Command, newest *v1.Release, stage string, toTheEnd bool) (status *v1.StageStatus, err error) {
+	shown := v1.StagePending
+	err = c.until(cmd.Context(), func() (bool, error) {
+		var current v1.Release
+		if err := c.Get(cmd.Context(), client.ObjectKeyFromObject(newest), &current); err != nil || current.Status.ObservedGeneration < newest.Generation {
+			return false, err
+		}
+		if status = current.Status.Stage(stage); status == nil || status.Rollback == nil || status.Phase == v1.StageSuperseded {
+			return false, errors.New("a newer Release has taken over; look at `sluice get releases`, and roll back again if you still need to")
+		}
+		switch phase := status.Rollback.Phase; {
+		case !toTheEnd || status.Phase != v1.StageRollingBack || phase == v1.StageAwaitingApproval || phase == v1.StageSuspended:
+			return true, nil
+		case phase != shown:
+			shown = phase
+			fmt.Fprintf(cmd.ErrOrStderr(), "  %s\n", term.Line(status.Rollback.Message))
+		}
+		return false, nil
+	}, &v1.ReleaseList{})
+	return status, err
+}
+
+func rollbackOutcome(cmd *cobra.Command, status *v1.StageStatus) error {
+	switch rollback := status.Rollback; {
+	case status.Phase == v1.StageFailed:
+		return errors.New(status.Message)
+	case rollback.Phase == v1.StageAwaitingApproval:
+		fmt.Fprintln(cmd.ErrOrStderr(), "These objects were never approved in this stage. See `sluice diff`, then `sluice approve`.")
+		return exit.Silently(exit.AwaitingApproval)
+	case rollback.Phase == v1.StageSuspended:
+		fmt.Fprintln(cmd.ErrOrStderr(), "The stage is suspended. The rollback is recorded, and begins with `sluice resume`.")
+	}
+	return nil
+}

@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"sluice.dev/sluice/internal/cli/term"
+)
+
+var _ = register(newSuspendCommand, newResumeCommand)
+
+func newSuspendCommand(a *app) *cobra.Command {
+	return withSuspension(a, true, &cobra.Command{
+		Use:   "suspend DELIVERY",
+		Short: "Stop a delivery from changing anything, for an incident",
+		Long: `Stops polls, builds, releases, automatic rollbacks and drift repair, so that edits
+by hand stay. What runs goes on running. With --stage only that stage stops.`,
+		Example: `  sluice suspend greeter
+  sluice suspend greeter --stage production`,
+	})
+}
+
+func newResumeCommand(a *app) *cobra.Command {
+	return withSuspension(a, false, &cobra.Command{
+		Use:     "resume DELIVERY",
+		Short:   "Let a suspended delivery go on",
+		Long:    `Undoes suspend. Edits by hand are repaired, and commits made meanwhile are delivered.`,
+		Example: `  sluice resume greeter`,
+	})
+}
+
+func withSuspension(a *app, suspend bool, cmd *cobra.Command) *cobra.Command {
+	cmd.Args = cobra.ExactArgs(1)
+	stageName := addStageFlag(cmd, "only this stage, and not the delivery's polls and builds")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		conn, err := a.connect(cmd.Context())
+		if err != nil {
+			return err
+		}
+		subject, err := conn.setSuspended(cmd, args[0], *stageName, suspend)
+		if err != nil {
+			return err
+		}
+		verb := "Resumed"
+		if suspend {
+			verb = "Suspended"
+		}
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s %s.\n", verb, term.Line(subject))
+		return err
+	}
+	return cmd
+}
+
+func (c *connection) setSuspended(cmd *cobra.Command, deliveryName, stageName string, suspend bool) (subject string, err error) {
+	ctx := cmd.Context()
+	delivery, stages, err := c.readStages(ctx, deliveryName, stageName)
+	if err != nil {
+		return "", err
+	}
+	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"suspend":%t}}`, suspend))
+	switch {
+	case stageName == "":
+		subject = "delivery " + deliveryName
+		if err := c.Patch(ctx, delivery, patch); err != nil {
+			return "", err
+		}
+		// A Release may have reached another stage since the first look.
+		if _, stages, err = c.readStages(ctx, deliveryName, ""); err != nil {
+			return "", err
+		}
+	case stages[0].composition == nil:
+		return "", fmt.Errorf("no Release has reached %s yet; leave out --stage to %s the whole delivery", stages[0], cmd.Name())
+	default:
+		subject = stages[0].String()
+		if delivery.Spec.Suspend && !suspend {
+			fmt.Fprintln(cmd.ErrOrStderr(), "The delivery itself stays suspended; leave out --stage to resume it.")
+		}
+	}
+	for _, stage := range stages {
+		if stage.composition != nil {
+			if err := c.Patch(ctx, stage.composition, patch); err != nil {
+				return "", err
+			}
+		}
+	}
+	return subject, c.awaitNoticed(ctx, stages)
+}
+
+// awaitNoticed makes sure that an edit by hand which follows the command is not repaired.
+func (c *connection) awaitNoticed(ctx context.Context, stages []deliveryStage) error {
+	for _, stage := range stages {
+		composition := stage.composition
+		if composition == nil {
+			continue
+		}
+		written := composition.Generation
+		err := wait.PollUntilContextTimeout(ctx, controllerPoll, controllerPatience, true, func(context.Context) (bool, error) {
+			err := c.Get(ctx, client.ObjectKeyFromObject(composition), composition)
+			return composition.Status.ObservedGeneration >= written, err
+		})
+		if err != nil {
+			return fmt.Errorf("the change to %s is stored, but the controller has not taken note of it; check that it runs: %w", stage, err)
+		}
+	}
+	return nil
+}
