@@ -536,8 +536,8 @@ spec:
                       type: string
                     timeout:
                       description: |-
-                        Timeout is how long an allowed plan may take to become ready, and then to be
-                        verified, before the stage is rolled back. The default is 10m.
+                        Timeout is how long an allowed plan may take to become ready before the stage is
+                        rolled back. The default is 10m. Verification then has as long again, and at least 10m.
                       maxLength: 32
                       type: string
                       x-kubernetes-validations:

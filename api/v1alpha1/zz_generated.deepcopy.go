@@ -2859,6 +2859,11 @@ func (in *StageRollback) DeepCopy() *StageRollback {
 func (in *StageStatus) DeepCopyInto(out *StageStatus) {
 	*out = *in
 	in.Rollout.DeepCopyInto(&out.Rollout)
+	if in.LivePlan != nil {
+		in, out := &in.LivePlan, &out.LivePlan
+		*out = new(PlanRef)
+		**out = **in
+	}
 	if in.Verification != nil {
 		in, out := &in.Verification, &out.Verification
 		*out = new(Admission)
