@@ -61,7 +61,7 @@ type BuildRun struct {
 // BuildRunSpec says what to build. Only the stop flags and the retention may change later.
 //
 // +kubebuilder:validation:XValidation:rule=`self.source == oldSelf.source && self.workflow == oldSelf.workflow`,message="source and workflow cannot change; create a new run"
-// +kubebuilder:validation:XValidation:rule=`self.?ref.orValue("") == oldSelf.?ref.orValue("") && self.?before.orValue("") == oldSelf.?before.orValue("") && self.?targets.orValue("") == oldSelf.?targets.orValue("") && self.?number.orValue(0) == oldSelf.?number.orValue(0)`,message="ref, before, targets and number cannot change; create a new run"
+// +kubebuilder:validation:XValidation:rule=`(has(self.ref) ? has(oldSelf.ref) && self.ref == oldSelf.ref : !has(oldSelf.ref)) && (has(self.before) ? has(oldSelf.before) && self.before == oldSelf.before : !has(oldSelf.before)) && (has(self.targets) ? has(oldSelf.targets) && self.targets == oldSelf.targets : !has(oldSelf.targets)) && (has(self.number) ? has(oldSelf.number) && self.number == oldSelf.number : !has(oldSelf.number))`,message="ref, before, targets and number cannot change; create a new run"
 type BuildRunSpec struct {
 	// Source is the commit to build.
 	Source Checkout `json:"source"`
