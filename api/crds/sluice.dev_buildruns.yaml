@@ -187,9 +187,12 @@ spec:
               rule: self.source == oldSelf.source && self.workflow == oldSelf.workflow
             - message: ref, before, targets and number cannot change; create a new
                 run
-              rule: self.?ref.orValue("") == oldSelf.?ref.orValue("") && self.?before.orValue("")
-                == oldSelf.?before.orValue("") && self.?targets.orValue("") == oldSelf.?targets.orValue("")
-                && self.?number.orValue(0) == oldSelf.?number.orValue(0)
+              rule: '(has(self.ref) ? has(oldSelf.ref) && self.ref == oldSelf.ref
+                : !has(oldSelf.ref)) && (has(self.before) ? has(oldSelf.before) &&
+                self.before == oldSelf.before : !has(oldSelf.before)) && (has(self.targets)
+                ? has(oldSelf.targets) && self.targets == oldSelf.targets : !has(oldSelf.targets))
+                && (has(self.number) ? has(oldSelf.number) && self.number == oldSelf.number
+                : !has(oldSelf.number))'
           status:
             description: BuildRunStatus is a build's progress and result.
             properties:
