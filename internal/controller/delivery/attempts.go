@@ -112,11 +112,10 @@ func mentioned(status *v1.ProjectDeliveryStatus) map[string]bool {
 }
 
 func nextNumber(status *v1.ProjectDeliveryStatus) int32 {
-	var last int32
-	for _, attempt := range attempts(status) {
-		last = max(last, attempt.Number)
+	if latest := status.LatestAttempt(); latest != nil {
+		return latest.Number + 1
 	}
-	return last + 1
+	return 1
 }
 
 // record adds a new attempt to status, and forgets what is older than the last keep.

@@ -66,11 +66,11 @@ func (p *pass) run(ctx context.Context, builds []listedBuild) error {
 func (p *pass) advance(ctx context.Context, tracked *v1.Attempt) error {
 	spec := &p.delivery.Spec
 	err := p.readSpec(ctx)
-	if err != nil || tracked != nil || spec.Suspend || spec.Source.Continuous == nil {
+	if err != nil || spec.Suspend || spec.Source.Continuous == nil {
 		p.watchers.forget(p.key)
-		if tracked == nil {
-			p.notePoll()
-		}
+		p.notePoll()
+	} else if tracked != nil {
+		p.watchers.forget(p.key)
 	}
 	switch {
 	case err != nil:

@@ -17,8 +17,8 @@ import (
 
 const (
 	reasonInvalidSpec = "InvalidSpec"
-	// shortestPoll keeps a mistyped unit from flooding a git server.
-	shortestPoll = 10 * time.Millisecond
+	// ShortestPoll keeps a mistyped unit from flooding a git server.
+	ShortestPoll = 10 * time.Millisecond
 )
 
 // settings are the parts of a spec that need checking or working out.
@@ -44,8 +44,8 @@ func readSpec(spec *v1.ProjectDeliverySpec, defaultPoll time.Duration) (settings
 	if read.poll, err = spec.Source.PollInterval.Or(defaultPoll); err != nil {
 		return invalid("spec.source.pollInterval", err)
 	}
-	if read.poll < shortestPoll {
-		return invalid("spec.source.pollInterval", fmt.Errorf("%v is too short; use at least %v, or a webhook", read.poll, shortestPoll))
+	if read.poll < ShortestPoll {
+		return invalid("spec.source.pollInterval", fmt.Errorf("%v is too short; use at least %v, or a webhook", read.poll, ShortestPoll))
 	}
 	continuous := spec.Source.Continuous
 	if (continuous == nil) == (spec.Source.Point == nil) {

@@ -2,13 +2,57 @@ package manager
 
 import (
 	"context"
+	"errors"
+	"fmt"
 
 	"github.com/spf13/pflag"
 	ctrl "sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"sluice.dev/sluice/internal/controller/build"
+	"sluice.dev/sluice/internal/controller/delivery"
 )
 
-type deliverySystem struct{}
+type deliverySystem struct {
+	deliveries delivery.Tuning
+	builds     build.Tuning
+}
 
-func (s *deliverySystem) addFlags(*pflag.FlagSet) {}
+func (s *deliverySystem) addFlags(flags *pflag.FlagSet) {
+	s.deliveries, s.builds = delivery.DefaultTuning(), build.DefaultTuning()
+	d, b := &s.deliveries, &s.builds
+	flags.DurationVar(&d.PollInterval, "poll-interval", d.PollInterval, "time between two looks at a repository, for deliveries that set none")
+	flags.DurationVar(&d.BucketInterval, "bucket-interval", d.BucketInterval, "a delivery without a debounce builds a state once it was seen in three periods of this length")
+	flags.DurationVar(&d.TemplateQuietPeriod, "template-quiet-period", d.TemplateQuietPeriod, "how long an Argo WorkflowTemplate must stay unchanged before builds use it")
+	flags.IntVar(&d.History, "build-history", d.History, "builds that a delivery remembers and keeps, with their logs")
+	flags.IntVar(&b.Parallel, "max-parallel-builds", b.Parallel, "most builds that run at once")
+	flags.DurationVar(&b.Timeout, "build-timeout", b.Timeout, "time limit of a build")
+	flags.Var(&b.MirrorBudget, "max-mirrors-size", "size of all git mirrors past which those unused the longest are removed")
+	flags.Var(&b.CacheBudget, "max-build-cache-size", "size of a build workflow's actions/cache entries past which the oldest are removed")
+}
 
-func (s *deliverySystem) setup(context.Context, ctrl.Manager, *services) error { return nil }
+func (s *deliverySystem) check() error {
+	const longestHistory = 200 // the history lives in status, which the API server bounds
+	switch d, b := s.deliveries, s.builds; {
+	case d.PollInterval < delivery.ShortestPoll:
+		return fmt.Errorf("--poll-interval must be at least %v", delivery.ShortestPoll)
+	case d.BucketInterval <= 0, b.Timeout <= 0, b.Parallel <= 0:
+		return errors.New("--bucket-interval, --build-timeout and --max-parallel-builds must be above zero")
+	case d.TemplateQuietPeriod < 0:
+		return errors.New("--template-quiet-period must not be negative")
+	case d.History < 1 || d.History > longestHistory:
+		return fmt.Errorf("--build-history must be from 1 to %d", longestHistory)
+	}
+	return nil
+}
+
+func (s *deliverySystem) setup(ctx context.Context, mgr ctrl.Manager, shared *services) error {
+	if err := s.check(); err != nil {
+		return err
+	}
+	return errors.Join(
+		build.Setup(mgr, build.Options{Tuning: s.builds, Clock: shared.Clock, Limits: shared.Limits, Executor: shared.Executor,
+			Builtins: shared.Builtins, Mirrors: shared.Mirrors, Logs: shared.Logs, Blobs: shared.Blobs}),
+		delivery.Setup(ctx, mgr, delivery.Options{Tuning: s.deliveries, Clock: shared.Clock, Mirrors: shared.Mirrors,
+			Limits: shared.Limits, Webhooks: shared.Public, URL: shared.URL}),
+	)
+}

@@ -1,0 +1,89 @@
+package build
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/actions"
+	"sluice.dev/sluice/internal/actions/report"
+	"sluice.dev/sluice/internal/controller/supervisor"
+	"sluice.dev/sluice/internal/source"
+)
+
+// mostOmissions keeps a repository full of Git LFS files from drowning a build's own annotations.
+const mostOmissions = 10
+
+func (b *builds) execute(ctx context.Context, run *v1.BuildRun, ready prepared, execution supervisor.Execution) (*report.Run, error) {
+	file := run.Spec.Workflow.Path
+	raw, err := ready.mirror.ReadFile(ctx, ready.commit.Hash, file)
+	if err != nil {
+		return nil, err
+	}
+	workflow, problems := actions.Load(file, raw, actions.LoadOptions{Mode: actions.Build, Limits: b.Limits, Builtins: b.Builtins})
+	if err := problems.Err(); err != nil {
+		return nil, err
+	}
+	github, err := pushOf(run, ready.commit, execution)
+	if err != nil {
+		return nil, err
+	}
+	inputs := run.Spec.Inputs()
+	inputs[v1.BuildInputRepository] = source.Redact(run.Spec.Source.Repository)
+	files := &checkouts{ready: ready, ref: run.Spec.Ref}
+	result, err := b.Executor.RunWorkflow(ctx, actions.Request{
+		Workflow: workflow, Jobs: run.Spec.Workflow.Jobs, GitHub: github,
+		Inputs: inputs, Secrets: ready.secrets, Vars: ready.vars, Network: true,
+		Checkout: files.write, Scope: scope(run), Observer: execution.Observer, Abort: execution.Abort,
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, problem := range problems.Warnings() {
+		warning := report.Annotation{Level: report.Warning, File: problem.File, Line: problem.Line, Column: problem.Column, Message: problem.Message}
+		if problem.Remedy != "" {
+			warning.Message += "; " + problem.Remedy
+		}
+		result.Annotations = append(result.Annotations, warning)
+	}
+	result.Annotations = append(result.Annotations, files.warnings()...)
+	if err := b.trimCaches(context.WithoutCancel(ctx), run); err != nil {
+		log.FromContext(ctx).Error(err, "could not trim a build's caches")
+	}
+	return &result, nil
+}
+
+// checkouts serves a run's actions/checkout steps, and remembers what they had to leave out.
+type checkouts struct {
+	ready prepared
+	ref   string
+
+	mu      sync.Mutex
+	omitted source.Omissions
+}
+
+func (c *checkouts) write(ctx context.Context, dir string) error {
+	omitted, err := c.ready.mirror.Checkout(ctx, c.ready.commit.Hash, dir, source.CheckoutOptions{GitFolder: true, Ref: c.ref})
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(omitted) > len(c.omitted) {
+		c.omitted = omitted
+	}
+	return err
+}
+
+func (c *checkouts) warnings() []report.Annotation {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var warnings []report.Annotation
+	for index, omission := range c.omitted {
+		if index == mostOmissions {
+			return append(warnings, report.Annotation{Level: report.Warning, Message: fmt.Sprintf("%d more paths are missing from the checkout", len(c.omitted)-index)})
+		}
+		warnings = append(warnings, report.Annotation{Level: report.Warning, File: omission.Path, Message: omission.String()})
+	}
+	return warnings
+}
