@@ -1,6 +1,8 @@
 package v1alpha1
 
 import (
+	"cmp"
+
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -8,7 +10,7 @@ import (
 const (
 	// DefaultServiceAccount is the account that a Composition acts as when it names none.
 	DefaultServiceAccount = "sluice"
-	// CleanupFinalizer holds a Composition or Symphony until what it made is removed.
+	// CleanupFinalizer holds a Composition until what it made is removed.
 	CleanupFinalizer = Group + "/cleanup"
 
 	// PermitOverrides in spec.permit lets a gated Composition use the overrides annotation.
@@ -209,6 +211,11 @@ type CompositionSpec struct {
 	// Suspend stops synthesis, applying and drift repair.
 	// +optional
 	Suspend bool `json:"suspend,omitempty"`
+}
+
+// Account is the service account that the Composition acts as.
+func (s *CompositionSpec) Account() string {
+	return cmp.Or(s.ServiceAccountName, DefaultServiceAccount)
 }
 
 // Gated reports whether a plan needs a verdict or an approval.

@@ -1,6 +1,9 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
 
 // CompositionSummary is a Composition's state in one word. It is also the reason of its Ready condition.
 type CompositionSummary string
@@ -134,6 +137,9 @@ type Synthesis struct {
 	// ObservedSynthesizerGeneration is the generation of the Synthesizer that made it.
 	// +optional
 	ObservedSynthesizerGeneration int64 `json:"observedSynthesizerGeneration,omitempty"`
+	// ObservedSynthesizerUID tells that Synthesizer from a later one with its name.
+	// +optional
+	ObservedSynthesizerUID types.UID `json:"observedSynthesizerUID,omitempty"`
 	// Initialized is when it was dispatched.
 	// +optional
 	Initialized *metav1.MicroTime `json:"initialized,omitempty"`

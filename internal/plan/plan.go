@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -97,8 +98,17 @@ func (p *Plan) Digest() string { return p.digest }
 
 // Ref is the address that the plan has once it is stored.
 func (p *Plan) Ref() v1.PlanRef {
-	const start = len("sha256:")
-	return v1.PlanRef{Name: "sluice-plan-" + p.digest[start:start+24], Digest: p.digest}
+	ref, _ := RefOfDigest(p.digest)
+	return ref
+}
+
+// RefOfDigest addresses the plan with a digest. It reports false for text that is no digest.
+func RefOfDigest(digest string) (v1.PlanRef, bool) {
+	sum, prefixed := strings.CutPrefix(digest, "sha256:")
+	if !prefixed || len(sum) != hex.EncodedLen(sha256.Size) {
+		return v1.PlanRef{}, false
+	}
+	return v1.PlanRef{Name: "sluice-plan-" + sum[:24], Digest: digest}, true
 }
 
 // Revision is the commit that the objects came from, or empty.

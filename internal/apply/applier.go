@@ -1,0 +1,218 @@
+package apply
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"time"
+
+	"golang.org/x/time/rate"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
+
+	"sluice.dev/sluice/internal/apply/live"
+	"sluice.dev/sluice/internal/apply/rules"
+	"sluice.dev/sluice/internal/plan"
+)
+
+const (
+	// parallelWrites is enough to keep an API server busy.
+	parallelWrites = 16
+	// An object that another controller keeps changing back is repaired this
+	// often once the burst is spent, so that the two do not fight at full speed.
+	repairEvery = time.Second
+	repairBurst = 50
+)
+
+// Applier keeps one Composition's objects as its plan wants them. It remembers
+// what it has judged, so a pass in which nothing changed makes no request.
+// It is not safe for concurrent use.
+type Applier struct {
+	inventory *Inventory
+	clock     clock.PassiveClock
+
+	program     *Program
+	annotations map[string]string
+	labels      map[string]string
+	progress    map[plan.ID]*progress
+	removals    map[plan.ID]*removal
+}
+
+// NewApplier returns an Applier that records its work in inventory.
+func NewApplier(inventory *Inventory, clock clock.PassiveClock) *Applier {
+	return &Applier{inventory: inventory, clock: clock, removals: map[plan.ID]*removal{}}
+}
+
+// Inventory is what the Applier has recorded.
+func (a *Applier) Inventory() *Inventory { return a.inventory }
+
+// Target is where a pass works, and for whom.
+type Target struct {
+	View        *live.View
+	Composition metav1.Object
+	Neighbours  Neighbours
+	// NoNodes is true when nothing in the cluster would ever run a workload.
+	NoNodes bool
+}
+
+// progress is what is known of one object of the plan.
+type progress struct {
+	*item
+	// judged is the version of the live object for which state and message hold.
+	judged string
+	// state is empty once the object is applied and ready.
+	state      State
+	message    string
+	readyAt    time.Time
+	notRunning bool
+	retry      backoff
+	// rereadAt is set by a reconcile-interval annotation.
+	rereadAt time.Time
+	repairs  *rate.Limiter
+}
+
+// pass is one round of work.
+type pass struct {
+	*Applier
+	Target
+	owner  Owner
+	mode   rules.Mode
+	report Report
+}
+
+func (a *Applier) begin(target Target) (*pass, error) {
+	mode, err := rules.Mode{}.With(target.Composition.GetAnnotations())
+	if err != nil {
+		return nil, fmt.Errorf("the Composition's %w", err)
+	}
+	return &pass{Applier: a, Target: target, owner: OwnerOf(target.Composition), mode: mode}, nil
+}
+
+// Sync takes the cluster one step towards a plan, as far as readiness allows. A
+// problem with an object is in the report. After an error, drop the Applier and
+// load the inventory again.
+func (a *Applier) Sync(ctx context.Context, program *Program, target Target) (Report, error) {
+	p, err := a.begin(target)
+	if err != nil {
+		return Report{}, err
+	}
+	if _, err := rules.StrategyOf(target.Composition.GetAnnotations()); err != nil {
+		return Report{}, fmt.Errorf("the Composition's %w", err)
+	}
+	p.follow(program)
+	applied, ready := true, true
+	earlierGroupsReady := true
+	for i, batch := range program.batches {
+		if i > 0 && batch[0].rank.group != program.batches[i-1][0].rank.group {
+			earlierGroupsReady = ready
+		}
+		if err := p.syncBatch(ctx, batch, earlierGroupsReady); err != nil {
+			return Report{}, err
+		}
+		for _, it := range batch {
+			state := p.tally(p.progress[it.id])
+			applied, ready = applied && (state == "" || state == NotReady), ready && state == ""
+		}
+	}
+	// The old objects stay until the new ones are in place.
+	if applied && !p.mode.DisableReconciliation {
+		if applied, err = p.prune(ctx); err != nil {
+			return Report{}, err
+		}
+	}
+	p.report.Reconciled = applied
+	if !applied || !ready {
+		p.report.ReadyAt = time.Time{}
+	} else if p.report.ReadyAt.IsZero() {
+		p.report.ReadyAt = a.clock.Now()
+	}
+	return p.report, a.inventory.save(ctx)
+}
+
+// follow starts afresh when the plan is new, or the Composition's metadata,
+// which sets the mode and which overrides can read.
+func (p *pass) follow(program *Program) {
+	annotations, labels := p.Composition.GetAnnotations(), p.Composition.GetLabels()
+	if p.program == program && maps.Equal(p.annotations, annotations) && maps.Equal(p.labels, labels) {
+		return
+	}
+	p.program, p.annotations, p.labels = program, maps.Clone(annotations), maps.Clone(labels)
+	p.progress = make(map[plan.ID]*progress, len(program.items))
+	clear(p.removals)
+	p.inventory.moveTo(program.Target.Cluster)
+	for _, batch := range program.batches {
+		for _, it := range batch {
+			p.progress[it.id] = &progress{item: it}
+			p.inventory.edit(it.id, func(e *entry) { e.describe(it) })
+		}
+	}
+}
+
+func (p *pass) tally(pr *progress) State {
+	if pr.state != "" {
+		p.report.add(pr.id, pr.state, pr.message)
+	}
+	if pr.notRunning {
+		p.report.NotRunning++
+	}
+	if pr.readyAt.After(p.report.ReadyAt) {
+		p.report.ReadyAt = pr.readyAt
+	}
+	if !pr.retry.until.IsZero() || !pr.rereadAt.IsZero() {
+		now := p.clock.Now()
+		p.report.recheckAt(pr.retry.until, now)
+		p.report.recheckAt(pr.rereadAt, now)
+	}
+	return pr.state
+}
+
+// syncBatch looks at each object, records the writes that are needed, and makes them.
+func (p *pass) syncBatch(ctx context.Context, batch []*item, due bool) error {
+	var examined []*progress
+	for _, it := range batch {
+		pr := p.progress[it.id]
+		// An object that was applied before an earlier group fell ill is still repaired.
+		if !due && p.inventory.entries[it.id].Applied != it.hash {
+			pr.forget(Waiting, fmt.Sprintf("readiness group %d waits for the groups before it", it.rank.group))
+			continue
+		}
+		examined = append(examined, pr)
+	}
+	// What overrides give can change with each write, as when the first creates the object.
+	const rounds = 4
+	for round := 0; round < rounds && len(examined) > 0; round++ {
+		var writes []*write
+		for _, pr := range examined {
+			if w := p.examine(ctx, pr); w != nil {
+				writes = append(writes, w)
+			}
+		}
+		if len(writes) == 0 {
+			break
+		}
+		if err := p.inventory.save(ctx); err != nil {
+			return err
+		}
+		inParallel(ctx, writes, func(w *write) { p.perform(ctx, w) })
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		examined = examined[:0]
+		for _, w := range writes {
+			if again := p.conclude(w); again {
+				examined = append(examined, w.progress)
+			}
+		}
+		if round == rounds-1 {
+			for _, pr := range examined {
+				p.fail(pr, errUnsettled)
+			}
+		}
+	}
+	return ctx.Err()
+}
+
+func inParallel[T any](ctx context.Context, values []T, do func(T)) {
+	workqueue.ParallelizeUntil(ctx, parallelWrites, len(values), func(i int) { do(values[i]) })
+}

@@ -1,0 +1,224 @@
+// Package composition is the controller that takes a Composition from its
+// inputs to running objects: synthesize, plan, pass the gates, apply, repair.
+package composition
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	ctrlsource "sigs.k8s.io/controller-runtime/pkg/source"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/apply/live"
+	"sluice.dev/sluice/internal/controller/gate"
+	"sluice.dev/sluice/internal/executor"
+	"sluice.dev/sluice/internal/limits"
+	"sluice.dev/sluice/internal/plan"
+	"sluice.dev/sluice/internal/source"
+)
+
+const (
+	// DefaultMaxSyntheses is how many syntheses may be in flight at once.
+	DefaultMaxSyntheses = 10
+	// DefaultCooldown is the pause between syntheses that a deferred input or a Synthesizer caused.
+	DefaultCooldown = time.Minute
+
+	// workers mostly wait for an API server.
+	workers = 16
+
+	bySynthesizer = "composition.synthesizer"
+	byDependency  = "composition.dependency"
+	// byComposition finds the Secrets that hold a Composition's plans and inventory.
+	byComposition = "composition.uid"
+)
+
+// Options configure the controller.
+type Options struct {
+	Clock    clock.PassiveClock
+	Limits   limits.Limits
+	Executor executor.Executor
+	Mirrors  *source.Cache
+	// Workspaces is the folder for checkouts.
+	Workspaces string
+	// Embedded is true when the API has no nodes and belongs to one user.
+	Embedded     bool
+	MaxSyntheses int
+	Cooldown     time.Duration
+}
+
+type reconciler struct {
+	Options
+	// lifetime ends with the manager, and with it all watches and syntheses.
+	lifetime context.Context
+	running  sync.WaitGroup
+	queue    workqueue.TypedRateLimitingInterface[reconcile.Request]
+
+	api       client.Client
+	uncached  client.Reader
+	clusters  *live.Pool
+	store     *plan.Store
+	judge     *gate.Judge
+	programs  *programs
+	checkouts *checkouts
+	accounts  *accounts
+	claims    *claims
+	followers *followers
+	rollout   *rollout
+	slots     *turnstile
+	// warmups lets Compositions that were at rest before a restart come back one
+	// at a time, so that they do not hold up new work.
+	warmups *turnstile
+
+	mu     sync.Mutex
+	states map[types.NamespacedName]*state
+}
+
+// Setup adds the controllers of Compositions and Synthesizers, and provides the built-in Synthesizers.
+func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
+	r, err := newReconciler(ctx, mgr, options)
+	if err != nil {
+		return err
+	}
+	if err := addIndexes(ctx, mgr.GetFieldIndexer()); err != nil {
+		return err
+	}
+	compositions := builder.ControllerManagedBy(mgr).For(&v1.Composition{}).
+		WatchesRawSource(ctrlsource.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+			r.queue = queue
+			return nil
+		})).
+		Watches(&v1.Composition{}, handler.EnqueueRequestsFromMapFunc(r.followersOf)).
+		Watches(&v1.Synthesizer{}, handler.EnqueueRequestsFromMapFunc(r.usersOf), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		WatchesMetadata(&corev1.Secret{}, handler.Funcs{DeleteFunc: r.planDeleted}).
+		WithOptions(controller.Options{
+			MaxConcurrentReconciles: workers,
+			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](20*time.Millisecond, 10*time.Second),
+		})
+	if err := r.judge.Watch(compositions).Complete(r); err != nil {
+		return err
+	}
+	if err := setupJanitor(mgr); err != nil {
+		return err
+	}
+	return setupSynthesizers(mgr, options)
+}
+
+func newReconciler(ctx context.Context, mgr manager.Manager, options Options) (*reconciler, error) {
+	lifetime, end := context.WithCancel(ctx)
+	store := plan.NewStore(mgr.GetClient(), mgr.GetAPIReader())
+	r := &reconciler{
+		Options: options, lifetime: lifetime,
+		api: mgr.GetClient(), uncached: mgr.GetAPIReader(),
+		clusters:  live.NewPool(lifetime, mgr.GetConfig(), mgr.GetRESTMapper()),
+		store:     store,
+		judge:     gate.New(mgr, options.Clock),
+		programs:  newPrograms(store, options.Limits),
+		checkouts: newCheckouts(options.Workspaces),
+		accounts:  &accounts{api: mgr.GetClient(), uncached: mgr.GetAPIReader()},
+		claims:    newClaims(), followers: newFollowers(), rollout: &rollout{},
+		states: map[types.NamespacedName]*state{},
+	}
+	r.slots, r.warmups = newTurnstile(options.MaxSyntheses, r.wake), newTurnstile(1, r.wake)
+	return r, mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
+		<-ctx.Done()
+		// Under the lock, so that no synthesis starts once we wait for them.
+		r.mu.Lock()
+		end()
+		r.mu.Unlock()
+		r.running.Wait()
+		r.checkouts.removeIdle()
+		return nil
+	}))
+}
+
+func addIndexes(ctx context.Context, indexer client.FieldIndexer) error {
+	err := indexer.IndexField(ctx, &v1.Composition{}, bySynthesizer, func(object client.Object) []string {
+		return []string{object.(*v1.Composition).Spec.Synthesizer.Name}
+	})
+	if err != nil {
+		return err
+	}
+	err = indexer.IndexField(ctx, &v1.Composition{}, byDependency, func(object client.Object) []string {
+		var keys []string
+		for _, key := range dependenciesOf(object.(*v1.Composition)) {
+			keys = append(keys, key.String())
+		}
+		return keys
+	})
+	if err != nil {
+		return err
+	}
+	return indexer.IndexField(ctx, secretMetadata(), byComposition, compositionOfSecret)
+}
+
+func (r *reconciler) wake(key types.NamespacedName) {
+	r.queue.Add(reconcile.Request{NamespacedName: key})
+}
+
+func (r *reconciler) followersOf(_ context.Context, changed client.Object) []reconcile.Request {
+	var requests []reconcile.Request
+	for key := range r.followers.take(client.ObjectKeyFromObject(changed)) {
+		requests = append(requests, reconcile.Request{NamespacedName: key})
+	}
+	return requests
+}
+
+func (r *reconciler) usersOf(ctx context.Context, synthesizer client.Object) []reconcile.Request {
+	users, err := r.list(ctx, client.MatchingFields{bySynthesizer: synthesizer.GetName()})
+	if err != nil {
+		log.FromContext(ctx).Error(err, "listing the Compositions of a changed Synthesizer")
+	}
+	requests := make([]reconcile.Request, len(users))
+	for i := range users {
+		requests[i].NamespacedName = client.ObjectKeyFromObject(&users[i])
+	}
+	return requests
+}
+
+// planDeleted has a Composition check that its plans are still stored.
+func (r *reconciler) planDeleted(_ context.Context, deleted event.DeleteEvent, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) {
+	if uid := deleted.Object.GetLabels()[plan.Label]; uid != "" {
+		if key, inUse := r.programs.doubt(types.UID(uid), deleted.Object.GetName()); inUse {
+			queue.Add(reconcile.Request{NamespacedName: key})
+		}
+	}
+}
+
+// list returns the cache's own Compositions, which must not be changed.
+func (r *reconciler) list(ctx context.Context, options ...client.ListOption) ([]v1.Composition, error) {
+	var list v1.CompositionList
+	err := r.api.List(ctx, &list, append(options, client.UnsafeDisableDeepCopy)...)
+	return list.Items, err
+}
+
+// find returns a Composition from the cache, or nil if there is none.
+func (r *reconciler) find(ctx context.Context, key types.NamespacedName) (*v1.Composition, error) {
+	var composition v1.Composition
+	if err := r.api.Get(ctx, key, &composition); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return &composition, nil
+}
+
+// findSynthesizer returns nil if there is none.
+func (r *reconciler) findSynthesizer(ctx context.Context, name string) (*v1.Synthesizer, error) {
+	var synthesizer v1.Synthesizer
+	if err := r.api.Get(ctx, client.ObjectKey{Name: name}, &synthesizer); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return &synthesizer, nil
+}

@@ -1,0 +1,89 @@
+package composition
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	ctrlsource "sigs.k8s.io/controller-runtime/pkg/source"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/controller/kit"
+)
+
+// provided returns the Synthesizers that the control plane keeps in being. An administrator may edit them.
+func provided() map[string]v1.SynthesizerSpec {
+	values := func(key, kind string) v1.InputRef {
+		return v1.InputRef{Key: key, Optional: true, Resource: v1.InputResource{Version: "v1", Kind: kind}}
+	}
+	return map[string]v1.SynthesizerSpec{
+		string(v1.BuiltinManifests): {Builtin: v1.BuiltinManifests, ExecTimeout: "2m", PodTimeout: "10m"},
+		string(v1.BuiltinHelm): {
+			Builtin: v1.BuiltinHelm, ExecTimeout: "2m", PodTimeout: "10m",
+			Refs: []v1.InputRef{values("values", "ConfigMap"), values("secret-values", "Secret")},
+		},
+	}
+}
+
+// synthesizers provides the built-in Synthesizers, and says in each one's status how it is run.
+type synthesizers struct {
+	api   client.Client
+	clock clock.PassiveClock
+}
+
+func setupSynthesizers(mgr manager.Manager, options Options) error {
+	return builder.ControllerManagedBy(mgr).For(&v1.Synthesizer{}).
+		WatchesRawSource(ctrlsource.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+			for name := range provided() {
+				queue.Add(reconcile.Request{NamespacedName: client.ObjectKey{Name: name}})
+			}
+			return nil
+		})).
+		Complete(&synthesizers{api: mgr.GetClient(), clock: options.Clock})
+}
+
+// Reconcile implements reconcile.Reconciler.
+func (s *synthesizers) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	var stored v1.Synthesizer
+	err := s.api.Get(ctx, request.NamespacedName, &stored)
+	if spec, builtin := provided()[request.Name]; builtin && apierrors.IsNotFound(err) {
+		created := &v1.Synthesizer{ObjectMeta: metav1.ObjectMeta{Name: request.Name}, Spec: spec}
+		return reconcile.Result{}, client.IgnoreAlreadyExists(s.api.Create(ctx, created))
+	}
+	if err != nil {
+		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	synthesizer := stored.DeepCopy()
+	conditions := kit.Observe(&synthesizer.Status.CommonStatus, synthesizer.Generation, s.clock.Now())
+	if synthesizer.Spec.Builtin != "" {
+		conditions.Ready("Builtin", "runs inside the control plane")
+	} else {
+		conditions.Ready("HostProcess", cmp.Or(unusedPodFields(synthesizer), runsOnHost))
+	}
+	return kit.Result(0, client.IgnoreNotFound(kit.UpdateStatus(ctx, s.api, &stored, synthesizer)))
+}
+
+const runsOnHost = "runs on the host, under the process executor"
+
+// unusedPodFields says which fields only a pod would honour, or nothing if none is set.
+func unusedPodFields(synthesizer *v1.Synthesizer) string {
+	var unused []string
+	if synthesizer.Spec.Image != "" {
+		unused = append(unused, "spec.image is not used")
+	}
+	if synthesizer.Spec.PodOverrides != nil {
+		unused = append(unused, "spec.podOverrides is not used")
+	}
+	if len(unused) == 0 {
+		return ""
+	}
+	return runsOnHost + ", so " + strings.Join(unused, " and ")
+}
