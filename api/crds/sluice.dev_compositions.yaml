@@ -877,6 +877,10 @@ spec:
                       the Synthesizer that made it.
                     format: int64
                     type: integer
+                  observedSynthesizerUID:
+                    description: ObservedSynthesizerUID tells that Synthesizer from
+                      a later one with its name.
+                    type: string
                   plan:
                     description: Plan is its output.
                     properties:
@@ -1198,6 +1202,10 @@ spec:
                       the Synthesizer that made it.
                     format: int64
                     type: integer
+                  observedSynthesizerUID:
+                    description: ObservedSynthesizerUID tells that Synthesizer from
+                      a later one with its name.
+                    type: string
                   plan:
                     description: Plan is its output.
                     properties:
@@ -1520,6 +1528,10 @@ spec:
                       the Synthesizer that made it.
                     format: int64
                     type: integer
+                  observedSynthesizerUID:
+                    description: ObservedSynthesizerUID tells that Synthesizer from
+                      a later one with its name.
+                    type: string
                   plan:
                     description: Plan is its output.
                     properties:
