@@ -1,0 +1,122 @@
+// Package config holds a workflow's properties, spelled as Kogito and Quarkus spell them.
+package config
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Sources are the places that a property may come from, strongest first.
+type Sources struct {
+	Overrides   map[string]string
+	Environment map[string]string
+	File        map[string]string
+}
+
+// Config answers look-ups of properties. It is safe for concurrent use.
+type Config struct {
+	layers []layer
+	names  []string
+}
+
+type layer struct {
+	exact map[string]string
+	// loose is keyed by the environment spelling, in which a.b-c and A_B_C are one.
+	loose map[string]string
+}
+
+// New applies the profile, "prod" unless quarkus.profile names another.
+func New(sources Sources) *Config {
+	profile := cmp.Or(sources.Overrides["quarkus.profile"], sources.Environment["QUARKUS_PROFILE"], sources.File["quarkus.profile"], "prod")
+	overrides, file := newLayer(sources.Overrides, profile), newLayer(sources.File, profile)
+	names := slices.AppendSeq(slices.Collect(maps.Keys(overrides.exact)), maps.Keys(file.exact))
+	slices.Sort(names)
+	return &Config{layers: []layer{overrides, newLayer(sources.Environment, profile), file}, names: slices.Compact(names)}
+}
+
+func newLayer(properties map[string]string, profile string) layer {
+	l := layer{exact: map[string]string{}, loose: map[string]string{}}
+	// Backwards, "%" comes after letters and digits, so that a profile's entry wins.
+	for _, written := range slices.Backward(slices.Sorted(maps.Keys(properties))) {
+		name := written
+		if profiled, found := strings.CutPrefix(written, "%"); found {
+			var profiles string
+			if profiles, name, _ = strings.Cut(profiled, "."); !slices.Contains(strings.Split(profiles, ","), profile) {
+				continue
+			}
+		}
+		l.exact[name], l.loose[EnvironmentName(name)] = properties[written], properties[written]
+	}
+	return l
+}
+
+// EnvironmentName returns the environment variable that sets a property.
+func EnvironmentName(name string) string {
+	words := strings.FieldsFunc(strings.ToUpper(name), func(r rune) bool { return (r < 'A' || r > 'Z') && (r < '0' || r > '9') })
+	return strings.Join(words, "_")
+}
+
+// Names lists the properties, but for those that only the environment sets:
+// a workflow can ask for a variable by name, and cannot browse them.
+func (c *Config) Names() []string { return c.names }
+
+// Lookup returns a property with its ${other} and ${other:default} references
+// filled in. As in Quarkus, a property with an unfilled reference is not set.
+func (c *Config) Lookup(name string) (string, bool) {
+	budget := maxReferences
+	return c.lookup(name, &budget)
+}
+
+// First returns the first of the properties that is set and not empty.
+func (c *Config) First(names ...string) string {
+	for _, name := range names {
+		if text, _ := c.Lookup(name); text != "" {
+			return text
+		}
+	}
+	return ""
+}
+
+// maxReferences ends a property that refers to itself.
+const maxReferences = 64
+
+func (c *Config) lookup(name string, budget *int) (string, bool) {
+	loose := EnvironmentName(name)
+	for _, l := range c.layers {
+		text, found := l.exact[name]
+		if !found {
+			text, found = l.loose[loose]
+		}
+		if found {
+			return c.expand(text, budget)
+		}
+	}
+	return "", false
+}
+
+// reference matches ${name} and ${name:default}, where the default may hold references itself.
+var reference = regexp.MustCompile(`\$\{([^${}:]+)(:(?:[^{}]|\{[^{}]*\})*)?\}`)
+
+func (c *Config) expand(text string, budget *int) (string, bool) {
+	complete := true
+	expanded := reference.ReplaceAllStringFunc(text, func(written string) string {
+		if *budget--; *budget < 0 {
+			complete = false
+			return ""
+		}
+		groups := reference.FindStringSubmatch(written)
+		filled, found := c.lookup(groups[1], budget)
+		if !found && groups[2] != "" {
+			filled, found = c.expand(groups[2][1:], budget)
+		}
+		complete = complete && found
+		return filled
+	})
+	if !complete {
+		return "", false
+	}
+	return expanded, true
+}

@@ -1,0 +1,102 @@
+package expr
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/itchyny/gojq"
+
+	"sluice.dev/sluice/internal/flow/value"
+)
+
+// jqProgram is compiled with no environment, module loader or input stream, so it can read none.
+type jqProgram struct {
+	variables []string
+	code      *gojq.Code
+	pathCode  func() (*gojq.Code, error)
+}
+
+func compileJQ(source string, known func(string) bool) (*jqProgram, error) {
+	query, err := gojq.Parse(source)
+	if err != nil && strings.Contains(source, `\(`) {
+		// Kogito reads `Hello \(.name)` as if it stood in quotes.
+		if quoted, quotedErr := gojq.Parse(`"` + source + `"`); quotedErr == nil {
+			query, err = quoted, nil
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	p := &jqProgram{}
+	// Only the compiler can tell a free variable from one that the expression binds.
+	for {
+		if p.code, err = gojq.Compile(query, gojq.WithVariables(p.variables)); err == nil {
+			break
+		}
+		name, isFree := strings.CutPrefix(err.Error(), "variable not defined: ")
+		if !isFree || slices.Contains(p.variables, name) || !known(name[1:]) {
+			return nil, err
+		}
+		p.variables = append(p.variables, name)
+	}
+	p.pathCode = sync.OnceValues(func() (*gojq.Code, error) {
+		call := &gojq.Term{Type: gojq.TermTypeFunc, Func: &gojq.Func{Name: "path", Args: []*gojq.Query{query}}}
+		return gojq.Compile(&gojq.Query{Term: call}, gojq.WithVariables(p.variables))
+	})
+	return p, nil
+}
+
+func (p *jqProgram) eval(input any, variable func(string) any, guard *guard) (any, error) {
+	results, err := p.run(p.code, input, variable, guard)
+	switch len(results) {
+	case 0:
+		return nil, err
+	case 1:
+		return results[0], nil
+	}
+	return results, nil
+}
+
+func (p *jqProgram) path(input any, variable func(string) any, guard *guard) (any, error) {
+	code, err := p.pathCode()
+	if err != nil {
+		return nil, err
+	}
+	paths, err := p.run(code, input, variable, guard)
+	if err != nil {
+		return nil, err
+	}
+	if len(paths) != 1 {
+		return nil, fmt.Errorf("it selects %d places, not one", len(paths))
+	}
+	return paths[0], nil
+}
+
+func (p *jqProgram) run(code *gojq.Code, input any, variable func(string) any, guard *guard) ([]any, error) {
+	arguments := make([]any, len(p.variables))
+	for i, name := range p.variables {
+		arguments[i] = variable(name[1:])
+	}
+	var results []any
+	for iterator := code.RunWithContext(guard, input, arguments...); ; {
+		result, more := iterator.Next()
+		if !more {
+			return results, nil
+		}
+		if err, failed := result.(error); failed {
+			return nil, bounded(err, guard)
+		}
+		results = append(results, result)
+	}
+}
+
+// bounded keeps error(VALUE) from turning a vast value into a message.
+func bounded(err error, guard *guard) error {
+	if raised, ok := errors.AsType[gojq.ValueError](err); ok && !value.Fits(raised.Value(), DataLimit(guard.limits)) {
+		return TooLarge("its error", guard.limits)
+	}
+	return err
+}

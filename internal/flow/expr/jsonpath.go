@@ -1,0 +1,164 @@
+package expr
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/theory/jsonpath"
+	"github.com/theory/jsonpath/spec"
+
+	"sluice.dev/sluice/internal/flow/value"
+)
+
+// pathProgram is RFC 9535 JSONPath with the habits of Jayway, the library that Kogito uses.
+type pathProgram struct {
+	segments  []*spec.Segment
+	variables []string
+	singular  bool
+	// length is set by a trailing .length() or .size().
+	length bool
+}
+
+var (
+	// pathToken finds what Jayway spells otherwise. Quoted strings match first, so that they stay as they are.
+	pathToken    = regexp.MustCompile(`'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\$[A-Za-z_]\w*|\.\.?\[|\.\.?[A-Za-z_]\w*(?:-\w+)+`)
+	regexpMatch  = regexp.MustCompile(`(@[\w.]*)\s*=~\s*/((?:[^/\\]|\\.)*)/(i?)`)
+	lengthSuffix = regexp.MustCompile(`\.(?:length|size)\(\)$`)
+	lengthCall   = regexp.MustCompile(`(@[\w.]*)\.(?:length|size)\(\)`)
+)
+
+func compileJSONPath(source string, known func(string) bool) (*pathProgram, error) {
+	p := &pathProgram{length: lengthSuffix.MatchString(source)}
+	parsed, err := jsonpath.Parse(p.standardize(source))
+	if err != nil {
+		return nil, errors.New(strings.TrimPrefix(err.Error(), "jsonpath: "))
+	}
+	for _, name := range p.variables {
+		if !known(name) {
+			return nil, fmt.Errorf("variable not defined: $%s", name)
+		}
+	}
+	p.segments, p.singular = parsed.Query().Segments(), parsed.Query().Singular() != nil
+	return p, nil
+}
+
+func (p *pathProgram) standardize(source string) string {
+	source = lengthCall.ReplaceAllString(lengthSuffix.ReplaceAllString(source, ""), "length($1)")
+	switch {
+	case source == "." || source == "$.":
+		return "$"
+	case strings.HasPrefix(source, "@"):
+		source = "$" + source[1:]
+	case strings.HasPrefix(source, ".") || strings.HasPrefix(source, "["):
+		source = "$" + source
+	case !strings.HasPrefix(source, "$"):
+		source = "$." + source
+	}
+	source = regexpMatch.ReplaceAllStringFunc(source, func(written string) string {
+		groups := regexpMatch.FindStringSubmatch(written)
+		if groups[3] != "" {
+			groups[2] = "(?i)" + groups[2]
+		}
+		return "match(" + groups[1] + "," + strconv.Quote(groups[2]) + ")"
+	})
+	return pathToken.ReplaceAllStringFunc(source, func(token string) string {
+		switch {
+		case token[0] == '$':
+			p.variables = append(p.variables, token[1:])
+			return `$["` + token + `"]`
+		case token == ".[":
+			return "["
+		case token[0] != '.' || token == "..[":
+			return token
+		case token[1] == '.':
+			return `..["` + token[2:] + `"]`
+		}
+		return `["` + token[1:] + `"]`
+	})
+}
+
+func (p *pathProgram) eval(input any, variable func(string) any, guard *guard) (any, error) {
+	root := input
+	for _, name := range p.variables {
+		object, _ := root.(value.Object)
+		root = value.With(object, "$"+name, variable(name))
+	}
+	nodes := []any{input}
+	if len(p.variables) > 0 && strings.HasPrefix(p.segments[0].String(), `["$`) {
+		nodes[0] = root
+	}
+	for _, segment := range p.segments {
+		selected := []any{}
+		for _, node := range nodes {
+			if guard.Done() != nil {
+				return nil, guard.Err()
+			}
+			selected = append(selected, selectFrom(segment, node, root)...)
+		}
+		nodes = selected
+	}
+	return p.result(nodes), nil
+}
+
+func selectFrom(segment *spec.Segment, node, root any) []any {
+	object, isObject := node.(value.Object)
+	if !isObject || segment.IsDescendant() {
+		return segment.Select(node, root)
+	}
+	switch segment.Selectors()[0].(type) {
+	case *spec.FilterSelector:
+		// Jayway tests the object itself, where the RFC tests its members.
+		return segment.Select([]any{object}, root)
+	case spec.WildcardSelector:
+		return membersInOrder(object)
+	}
+	return segment.Select(node, root)
+}
+
+func membersInOrder(object value.Object) []any {
+	members := make([]any, 0, len(object))
+	for _, key := range slices.Sorted(maps.Keys(object)) {
+		members = append(members, object[key])
+	}
+	return members
+}
+
+func (p *pathProgram) result(nodes []any) any {
+	var result any = nodes
+	if p.singular {
+		if len(nodes) == 0 {
+			return nil
+		}
+		result = nodes[0]
+	}
+	if !p.length {
+		return result
+	}
+	switch result := result.(type) {
+	case []any:
+		return len(result)
+	case value.Object:
+		return len(result)
+	case string:
+		return len([]rune(result))
+	}
+	return nil
+}
+
+func (p *pathProgram) path(any, func(string) any, *guard) (any, error) {
+	var path []any
+	for _, segment := range p.segments {
+		switch selector := segment.Selectors()[0].(type) {
+		case spec.Name:
+			path = append(path, string(selector))
+		case spec.Index:
+			path = append(path, int(selector))
+		}
+	}
+	return path, nil
+}
