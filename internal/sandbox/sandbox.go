@@ -3,10 +3,9 @@
 package sandbox
 
 import (
-	"context"
-	"errors"
+	"fmt"
 	"io"
-	"os/exec"
+	"os"
 	"time"
 
 	"sluice.dev/sluice/internal/limits"
@@ -55,39 +54,44 @@ type Command struct {
 // Sandbox runs commands. It is safe for concurrent use and needs no closing.
 type Sandbox struct {
 	options Options
+	host    host
+	fence   fence
+	reason  string
 }
 
-// New finds out what isolation the host offers. It fails only on bad options:
-// a host that offers none gives a Sandbox whose Isolation is None.
+// fence is what the kernel is asked to enforce.
+type fence struct {
+	isolation Isolation
+	// landlock is the version of Landlock's interface to use.
+	landlock int
+}
+
+// New finds out what isolation the host offers, by trying it. It fails only on
+// bad options: a host that offers none gives a Sandbox whose Isolation is None.
 func New(options Options) (*Sandbox, error) {
 	options.setDefaults()
-	return &Sandbox{options: options}, nil
+	if options.MaxProcesses < 0 {
+		return nil, fmt.Errorf("--%s is %d; use a positive number", ProcessesFlag, options.MaxProcesses)
+	}
+	host, err := surveyHost(options, os.Getenv)
+	if err != nil {
+		return nil, err
+	}
+	s := &Sandbox{options: options, host: host, fence: fence{isolation: None}}
+	if options.Mode == Off {
+		s.reason = "--sandbox=off was given"
+	} else {
+		s.fence, s.reason = s.strongestFence()
+	}
+	return s, nil
 }
 
 // Isolation tells which kind of sandbox commands get. With None they still
 // run, so a caller that executes other people's code must check first.
-func (s *Sandbox) Isolation() Isolation { return None }
+func (s *Sandbox) Isolation() Isolation { return s.fence.isolation }
 
 // Reason says why the isolation is not the strongest kind, or is empty.
-func (s *Sandbox) Reason() string { return "this build has no isolation" }
+func (s *Sandbox) Reason() string { return s.reason }
 
 // Off tells whether the user asked for no isolation.
 func (s *Sandbox) Off() bool { return s.options.Mode == Off }
-
-// Run runs a command, ends all that it started, and returns its exit code, or
-// 128 plus the signal that ended it. The error is nil whatever the code, unless
-// the command could not start, ctx ended (its cause), or a limit was passed
-// (*limits.ExceededError).
-func (s *Sandbox) Run(ctx context.Context, command Command) (int, error) {
-	cmd := exec.CommandContext(ctx, command.Argv[0], command.Argv[1:]...)
-	cmd.Env, cmd.Dir = append([]string{}, command.Env...), command.Dir
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = command.Stdin, command.Stdout, command.Stderr
-	err := cmd.Run()
-	if exit := new(exec.ExitError); errors.As(err, &exit) {
-		return exit.ExitCode(), context.Cause(ctx)
-	}
-	return 0, err
-}
-
-// Probe really tries each escape, and returns an error that names those that worked.
-func (s *Sandbox) Probe(context.Context) error { return errors.New(s.Reason()) }

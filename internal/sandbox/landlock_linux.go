@@ -1,0 +1,149 @@
+//go:build linux && (amd64 || arm64)
+
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	landlock "github.com/landlock-lsm/go-landlock/landlock/syscall"
+	"golang.org/x/sys/unix"
+)
+
+// The versions of Landlock's interface that added what is used here.
+const (
+	landlockRefer       = 2
+	landlockTruncate    = 3
+	landlockDeviceIoctl = 5
+	landlockScopes      = 6
+	landlockUnixSockets = 9
+)
+
+const (
+	readRights   = landlock.AccessFSExecute | landlock.AccessFSReadFile | landlock.AccessFSReadDir
+	deviceRights = landlock.AccessFSReadFile | landlock.AccessFSWriteFile | landlock.AccessFSTruncate | landlock.AccessFSIoctlDev
+	allRights    = landlock.AccessFSResolveUnix<<1 - 1
+	writeRights  = allRights &^ (landlock.AccessFSMakeChar | landlock.AccessFSMakeBlock | landlock.AccessFSIoctlDev)
+	// fileRights are those that a rule for a single file may carry.
+	fileRights = deviceRights | landlock.AccessFSExecute | landlock.AccessFSResolveUnix
+)
+
+func landlockVersion() (int, error) { return landlock.LandlockGetABIVersion() }
+
+// ruleset is a Landlock ruleset under construction.
+type ruleset struct {
+	fd      int
+	handled uint64
+}
+
+func handledRights(version int) uint64 {
+	rights := uint64(allRights)
+	for right, since := range map[uint64]int{
+		landlock.AccessFSRefer:       landlockRefer,
+		landlock.AccessFSTruncate:    landlockTruncate,
+		landlock.AccessFSIoctlDev:    landlockDeviceIoctl,
+		landlock.AccessFSResolveUnix: landlockUnixSockets,
+	} {
+		if version < since {
+			rights &^= right
+		}
+	}
+	return rights
+}
+
+func newRuleset(f fence, v view) (*ruleset, error) {
+	attributes := landlock.RulesetAttr{HandledAccessFS: handledRights(f.landlock)}
+	if f.landlock >= landlockScopes {
+		attributes.Scoped = landlock.ScopeAbstractUnixSocket | landlock.ScopeSignal
+	}
+	fd, err := landlock.LandlockCreateRuleset(&attributes, 0)
+	if err != nil {
+		return nil, fmt.Errorf("creating a Landlock ruleset: %w", err)
+	}
+	r := &ruleset{fd: fd, handled: attributes.HandledAccessFS}
+	for _, device := range devices {
+		err = errors.Join(err, r.allow(device, deviceRights))
+	}
+	if f.isolation == Seccomp {
+		err = errors.Join(err, r.allow("/proc", readRights))
+	}
+	for _, g := range v.grants {
+		switch {
+		case !g.writable:
+			err = errors.Join(err, r.allowAround(g.path, readRights, v.hidden))
+		case f.isolation == Namespaces:
+			// Mounts cover what is hidden here, so the folders above it can stay writable.
+			err = errors.Join(err, r.allow(g.path, writeRights))
+		default:
+			err = errors.Join(err, r.allowAround(g.path, writeRights, v.hidden))
+		}
+	}
+	if err != nil {
+		r.close()
+		return nil, err
+	}
+	return r, nil
+}
+
+// allowAround grants a folder but for the hidden paths below it. Landlock has
+// no way to take a right back, so their neighbours are granted one by one.
+func (r *ruleset) allowAround(path string, rights uint64, hidden []string) error {
+	if !anyBelow(hidden, path) {
+		return r.allow(path, rights)
+	}
+	for _, name := range folderNames(path) {
+		if child := filepath.Join(path, name); !slices.Contains(hidden, child) {
+			if err := r.allowAround(child, rights, hidden); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// allow follows no link: where one leads is granted in its own right or not at all.
+func (r *ruleset) allow(path string, rights uint64) error {
+	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	if errors.Is(err, unix.ELOOP) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.EACCES) {
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("granting %s: %w", path, err)
+	}
+	defer func() { _ = unix.Close(fd) }()
+	var info unix.Stat_t
+	if err := unix.Fstat(fd, &info); err != nil {
+		return fmt.Errorf("granting %s: %w", path, err)
+	}
+	if info.Mode&unix.S_IFMT != unix.S_IFDIR {
+		rights &= fileRights
+	}
+	if err := landlock.LandlockAddPathBeneathRule(r.fd, &landlock.PathBeneathAttr{AllowedAccess: rights & r.handled, ParentFd: fd}, 0); err != nil {
+		return fmt.Errorf("granting %s: %w", path, err)
+	}
+	return nil
+}
+
+// addPrivateMounts grants the file systems that exist only in the command's root.
+func (r *ruleset) addPrivateMounts(s *script) {
+	for path, rights := range map[string]uint64{
+		"/":        landlock.AccessFSReadDir,
+		"/proc":    readRights,
+		"/tmp":     writeRights,
+		"/dev/shm": writeRights,
+		"/dev/pts": deviceRights,
+	} {
+		rule := &unix.LandlockPathBeneathAttr{Allowed_access: rights & r.handled}
+		s.add("opening "+path, unix.SYS_OPENAT, currentFolder, s.text(path), unix.O_PATH|unix.O_CLOEXEC).into(&rule.Parent_fd)
+		s.add("granting "+path, unix.SYS_LANDLOCK_ADD_RULE, uintptr(r.fd), unix.LANDLOCK_RULE_PATH_BENEATH, address(s, rule))
+	}
+}
+
+func (r *ruleset) enforce(s *script) {
+	s.add("enforcing Landlock", unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(r.fd))
+}
+
+func (r *ruleset) close() { _ = unix.Close(r.fd) }

@@ -1,0 +1,130 @@
+package sandbox
+
+import (
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sluice.dev/sluice/internal/limits"
+)
+
+// members finds a command's processes: all of its own pid namespace, or else those of its session.
+type members struct {
+	// proc is where the processes are listed.
+	proc string
+	// session is zero in a pid namespace.
+	session int
+	// keeper is the process that outlives the others, which is not one of them.
+	keeper int
+}
+
+func sessionMembers(session int) members { return members{proc: "/proc", session: session} }
+
+func (m members) has(pid int) bool {
+	if pid == m.keeper {
+		return false
+	}
+	if m.session == 0 {
+		return true
+	}
+	session, err := unix.Getsid(pid)
+	return err == nil && session == m.session
+}
+
+func (m members) list() []int {
+	var pids []int
+	for _, name := range folderNames(m.proc) {
+		if pid, err := strconv.Atoi(name); err == nil && m.has(pid) {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+func (m members) folder(pid int) string { return m.proc + "/" + strconv.Itoa(pid) }
+
+func (m members) signalAll(signal syscall.Signal) {
+	for _, pid := range m.list() {
+		if m.session != 0 {
+			_ = unix.Kill(pid, signal)
+			continue
+		}
+		// The number means nothing in our namespace, but its folder stands for the process.
+		if fd, err := unix.Open(m.folder(pid), unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err == nil {
+			_ = unix.PidfdSendSignal(fd, signal, nil, 0)
+			_ = unix.Close(fd)
+		}
+	}
+}
+
+// killAll ends a session. It kills by group, which a fork cannot outrun.
+func (m members) killAll() {
+	// A process that is stuck in the kernel, or that became another user's, must not hold the caller up.
+	deadline := time.Now().Add(10 * time.Second)
+	for alive := true; alive && time.Now().Before(deadline); {
+		alive = false
+		for _, pid := range m.list() {
+			if group, err := unix.Getpgid(pid); err == nil && group > 1 {
+				_ = unix.Kill(-group, unix.SIGKILL)
+			}
+			if m.measure(pid).processes > 0 && unix.Kill(pid, unix.SIGKILL) == nil {
+				alive = true
+			}
+		}
+		if alive {
+			time.Sleep(time.Millisecond)
+		}
+	}
+}
+
+func (m members) usage() usage {
+	var total usage
+	for _, pid := range m.list() {
+		one := m.measure(pid)
+		total.processes += one.processes
+		total.threads += one.threads
+		total.memory += one.memory
+		total.largest = max(total.largest, one.memory)
+	}
+	return total
+}
+
+func (m members) measure(pid int) usage {
+	folder := m.folder(pid)
+	found := readStatus(folder + "/status")
+	if found.processes == 0 && found.threads > 1 {
+		// The first thread has ended, and only the others show the memory.
+		for _, thread := range folderNames(folder + "/task") {
+			if other := readStatus(folder + "/task/" + thread + "/status"); other.processes > 0 {
+				return other
+			}
+		}
+	}
+	return found
+}
+
+// readStatus counts the memory that the kernel cannot simply drop. A zombie is not a process.
+func readStatus(path string) usage {
+	var found usage
+	status, _ := os.ReadFile(path)
+	for line := range strings.Lines(string(status)) {
+		name, value, _ := strings.Cut(line, ":")
+		value = strings.TrimSpace(strings.TrimSuffix(value, "kB\n"))
+		switch name {
+		case "State":
+			if !strings.HasPrefix(value, "Z") && !strings.HasPrefix(value, "X") {
+				found.processes = 1
+			}
+		case "Threads":
+			found.threads, _ = strconv.Atoi(value)
+		case "RssAnon", "RssShmem", "VmSwap":
+			kibibytes, _ := strconv.Atoi(value)
+			found.memory += limits.Size(kibibytes) * limits.KiB
+		}
+	}
+	return found
+}

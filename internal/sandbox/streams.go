@@ -1,0 +1,105 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"reflect"
+	"time"
+)
+
+// streams connects a command through pipes, so that it never holds a terminal
+// or a file of the caller's.
+type streams struct {
+	child  [3]*os.File
+	parent []*os.File
+	copies []chan error
+}
+
+func openStreams(command Command) (*streams, error) {
+	s := &streams{}
+	err := s.feed(command.Stdin)
+	if err == nil {
+		s.child[1], err = s.collect(command.Stdout)
+	}
+	if s.child[2] = s.child[1]; err == nil && !sameWriter(command.Stdout, command.Stderr) {
+		s.child[2], err = s.collect(command.Stderr)
+	}
+	if err != nil {
+		s.closeChild()
+		return nil, errors.Join(fmt.Errorf("making a pipe: %w", err), s.finish())
+	}
+	return s, nil
+}
+
+func sameWriter(a, b io.Writer) bool {
+	return (a == nil || reflect.ValueOf(a).Comparable()) && a == b
+}
+
+func (s *streams) feed(source io.Reader) error {
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	s.child[0] = reader
+	if source == nil {
+		return writer.Close()
+	}
+	s.parent = append(s.parent, writer)
+	go func() {
+		// A command need not read all of its input.
+		_, _ = io.Copy(writer, source)
+		_ = writer.Close()
+	}()
+	return nil
+}
+
+func (s *streams) collect(target io.Writer) (*os.File, error) {
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	if target == nil {
+		target = io.Discard
+	}
+	done := make(chan error, 1)
+	s.parent, s.copies = append(s.parent, reader), append(s.copies, done)
+	go func() { done <- errors.Join(drain(target, reader), reader.Close()) }()
+	return writer, nil
+}
+
+// drain copies until the pipe ends or, once finish has set a deadline, until it is empty.
+func drain(target io.Writer, pipe *os.File) error {
+	_, err := io.Copy(target, struct{ io.Reader }{pipe})
+	if !errors.Is(err, os.ErrDeadlineExceeded) {
+		return err
+	}
+	// A slow target may have left output in the pipe. One read takes all that a pipe can hold.
+	rest := make([]byte, 1<<20)
+	_ = pipe.SetReadDeadline(time.Now().Add(time.Second))
+	if count, _ := pipe.Read(rest); count > 0 {
+		_, err = target.Write(rest[:count])
+		return err
+	}
+	return nil
+}
+
+func (s *streams) closeChild() {
+	for _, file := range s.child {
+		_ = file.Close()
+	}
+}
+
+// finish waits for the output. The deadline is for a command without
+// isolation, which can leave a daemon that holds the pipe open.
+func (s *streams) finish() error {
+	for _, pipe := range s.parent {
+		_ = pipe.SetDeadline(time.Now().Add(time.Second))
+	}
+	var failed error
+	for _, done := range s.copies {
+		failed = errors.Join(failed, <-done)
+	}
+	return failed
+}

@@ -1,0 +1,105 @@
+package sandbox
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+// installationParts are what a toolchain keeps beside its programs. Naming them
+// leaves out the rest, such as the credentials beside Cargo's bin folder.
+var installationParts = []string{
+	"bin", "lib", "lib32", "lib64", "libexec", "include", "share",
+	"conf", "jmods", "release", // Java
+	"pyvenv.cfg", "ssl", "conda-meta", // Python and conda
+	"versions", "version", "plugins", "pyenv.d", "rbenv.d", "installs", // version managers
+	"Cellar", "opt", // Homebrew
+}
+
+// toolchains are the paths that the programs on PATH need.
+type toolchains struct {
+	homes []string
+	paths []string
+	env   []string
+}
+
+// findToolchains reads this process's PATH, never a command's: a step can change its own.
+func findToolchains(homes []string, getenv func(string) string) toolchains {
+	t := toolchains{homes: homes}
+	for _, folder := range filepath.SplitList(getenv("PATH")) {
+		if !filepath.IsAbs(folder) || t.holdsHome(folder) || !exists(folder) {
+			continue
+		}
+		t.add(folder)
+		t.addInstallation(locate(folder))
+		if !slices.Contains([]string{"/usr/bin", "/usr/sbin", "/bin", "/sbin"}, locate(folder)) {
+			t.addLinkedPrograms(folder)
+		}
+		if exists(filepath.Join(folder, "rustup")) && len(homes) > 0 {
+			t.addRustup(cmp.Or(getenv("RUSTUP_HOME"), filepath.Join(homes[0], ".rustup")))
+		}
+	}
+	// Debian's alternatives can lead out of /usr.
+	t.addLinkedPrograms("/etc/alternatives")
+	return t
+}
+
+func (t *toolchains) add(path string) {
+	if !slices.Contains(t.paths, path) && exists(path) && !t.holdsHome(path) {
+		t.paths = append(t.paths, path)
+	}
+}
+
+// holdsHome tells whether granting a folder would show a home folder, or all temporary files.
+func (t *toolchains) holdsHome(folder string) bool {
+	folder = locate(folder)
+	return slices.ContainsFunc(append([]string{locate(os.TempDir()), "/tmp"}, t.homes...), func(home string) bool {
+		return within(home, folder)
+	})
+}
+
+func (t *toolchains) addInstallation(programs string) {
+	prefix := filepath.Dir(programs)
+	if !slices.Contains([]string{"bin", "sbin", "shims"}, filepath.Base(programs)) || t.holdsHome(prefix) {
+		return
+	}
+	switch {
+	case filepath.Base(prefix) == ".local":
+		// Its share folder is where applications keep the user's data.
+		t.add(filepath.Join(prefix, "lib"))
+	case exists(filepath.Join(prefix, "pkg", "tool")) && exists(filepath.Join(prefix, "src", "runtime")):
+		t.add(prefix)
+	default:
+		for _, part := range installationParts {
+			t.add(filepath.Join(prefix, part))
+		}
+	}
+}
+
+// addLinkedPrograms follows links such as ~/.local/bin/node to their installations.
+func (t *toolchains) addLinkedPrograms(folder string) {
+	entries, _ := os.ReadDir(folder)
+	for _, entry := range entries {
+		if entry.Type()&os.ModeSymlink == 0 {
+			continue
+		}
+		path := filepath.Join(folder, entry.Name())
+		program, err := filepath.EvalSymlinks(path)
+		if err != nil || within(program, "/usr") || withinAny(program, t.paths) {
+			continue
+		}
+		if info, err := os.Stat(program); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
+			t.add(path)
+			t.addInstallation(filepath.Dir(program))
+		}
+	}
+}
+
+// addRustup also names the folder, because a command has a HOME of its own.
+func (t *toolchains) addRustup(home string) {
+	if len(t.env) == 0 && exists(home) {
+		t.add(home)
+		t.env = append(t.env, "RUSTUP_HOME="+home)
+	}
+}

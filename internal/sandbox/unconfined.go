@@ -1,0 +1,59 @@
+package sandbox
+
+import (
+	"io"
+	"os/exec"
+	"strconv"
+	"syscall"
+)
+
+// unconfined is a command with no isolation, in a session of its own.
+type unconfined struct {
+	members
+	command  *exec.Cmd
+	keeper   *exec.Cmd
+	lifeline io.Closer
+}
+
+func startUnconfined(l *launch) (process, error) {
+	for _, dial := range l.dials {
+		dial.fromHere()
+	}
+	command := &exec.Cmd{
+		Path: l.program, Args: l.Argv, Env: l.Env, Dir: l.Dir,
+		Stdin: l.stdio[0], Stdout: l.stdio[1], Stderr: l.stdio[2],
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}
+	if err := command.Start(); err != nil {
+		return nil, err
+	}
+	p := &unconfined{members: sessionMembers(command.Process.Pid), command: command}
+
+	// The keeper's input ends when this process dies, however it dies.
+	p.keeper = exec.Command("/bin/sh", "-c", `read -r _; kill -s KILL -- "-$0"`, strconv.Itoa(command.Process.Pid))
+	p.keeper.Env, p.keeper.SysProcAttr = []string{}, &syscall.SysProcAttr{Setsid: true}
+	var err error
+	if p.lifeline, err = p.keeper.StdinPipe(); err == nil {
+		err = p.keeper.Start()
+	}
+	if err != nil {
+		p.killAll()
+		_ = command.Wait()
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *unconfined) wait() (syscall.WaitStatus, error) {
+	if err := p.command.Wait(); p.command.ProcessState == nil {
+		return 0, err
+	}
+	return p.command.ProcessState.Sys().(syscall.WaitStatus), nil
+}
+
+func (p *unconfined) release() {
+	p.killAll()
+	_ = p.keeper.Process.Kill()
+	_ = p.keeper.Wait()
+	_ = p.lifeline.Close()
+}

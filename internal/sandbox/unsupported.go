@@ -1,0 +1,11 @@
+//go:build !linux || !(amd64 || arm64)
+
+package sandbox
+
+import "runtime"
+
+func (*Sandbox) strongestFence() (fence, string) {
+	return fence{isolation: None}, "isolation needs Linux on amd64 or arm64, and this is " + runtime.GOOS + " on " + runtime.GOARCH
+}
+
+func start(_ fence, l *launch) (process, error) { return startUnconfined(l) }
