@@ -31,7 +31,8 @@ type pattern struct {
 }
 
 // Find applies patterns in order: one that names a folder takes all below it,
-// and one that starts with ! takes matches away. It does not follow links to folders.
+// and one that starts with ! takes matches away. It follows a link to a
+// folder only where a search starts.
 func Find(ctx context.Context, files *builtin.Files, lines []string) (Match, error) {
 	patterns, err := compile(files, lines)
 	if err != nil {
@@ -48,6 +49,12 @@ func Find(ctx context.Context, files *builtin.Files, lines []string) (Match, err
 			base, _ = doublestar.SplitPattern(base)
 		}
 		match.Bases = append(match.Bases, base)
+		if info, err := files.Root.Lstat(base); err == nil && info.Mode().Type() == fs.ModeSymlink && selected(patterns, base) {
+			found[base] = true
+			if target, err := files.Root.Stat(base); err != nil || !target.IsDir() {
+				continue
+			}
+		}
 		err := fs.WalkDir(files.Root.FS(), base, func(name string, _ fs.DirEntry, err error) error {
 			if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 				return nil

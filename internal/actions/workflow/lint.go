@@ -16,6 +16,7 @@ const (
 	asWarning
 	// dropInGate is for keys that a policy may leave out.
 	dropInGate
+	drop
 )
 
 // findings adjusts actionlint's messages, which also cover matters of style.
@@ -30,6 +31,8 @@ var findings = []struct {
 	{`"steps" section is missing`, dropInGate, "add steps, or call a workflow with `uses`"},
 	{`"steps" section should not be empty`, dropInGate, "add a step"},
 	{`"steps" section must be sequence node but got scalar node with "!!null"`, dropInGate, "add a step"},
+	{`job should not be empty`, dropInGate, "give it runs-on and steps"},
+	{`duplicate value`, drop, ""}, // it takes 1.20 and '1.20' for the same value
 	{`"jobs" section`, asError, "put at least one job under `jobs`"},
 	{`"with" section should not be empty`, asWarning, ""},
 	{`env should not be empty`, asWarning, ""},
@@ -103,7 +106,7 @@ func (r *reader) addFindings(errs []*actionlint.Error, usual treatment) {
 		}
 		// actionlint miscounts an expression whose strings hold "${{".
 		misjudged := strings.HasPrefix(message, "expecting a single ${{") && r.wholeExpressions[yamlfile.Position{Line: err.Line, Column: err.Column}]
-		if !misjudged && (how != dropInGate || r.options.Mode != Gate) {
+		if !misjudged && how != drop && (how != dropInGate || r.options.Mode != Gate) {
 			r.problems = append(r.problems, problem)
 		}
 	}

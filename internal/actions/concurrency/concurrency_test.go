@@ -1,0 +1,42 @@
+package concurrency
+
+import (
+	"context"
+	"math/rand/v2"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"testing"
+)
+
+func TestAGroupNeverRunsTwoAndNeverStaysLocked(t *testing.T) {
+	for seed := range uint64(200) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		var groups Groups
+		var inside atomic.Int32
+		var members sync.WaitGroup
+		for range 12 {
+			claim, givesUp := Claim{Group: []string{"g", "G"}[random.IntN(2)], CancelInProgress: random.IntN(3) == 0}, random.IntN(4) == 0
+			members.Go(func() {
+				ctx, cancel := context.WithCancel(t.Context())
+				defer cancel()
+				if givesUp {
+					claim.Waiting = cancel
+				}
+				ctx, leave := groups.Enter(ctx, claim)
+				defer leave()
+				if ctx.Err() == nil {
+					if inside.Add(1) > 1 {
+						t.Errorf("seed %d: two members ran at once", seed)
+					}
+					runtime.Gosched()
+					inside.Add(-1)
+				}
+			})
+		}
+		members.Wait()
+		if len(groups.groups) > 0 {
+			t.Fatalf("seed %d: the group outlived its members", seed)
+		}
+	}
+}

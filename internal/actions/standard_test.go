@@ -1,0 +1,128 @@
+package actions_test
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+
+	"sluice.dev/sluice/internal/actions"
+	"sluice.dev/sluice/internal/actions/report"
+	"sluice.dev/sluice/internal/limits"
+	"sluice.dev/sluice/internal/testkit"
+)
+
+func TestCheckoutHonoursItsInputsOrRefusesThemByName(t *testing.T) {
+	r := newRig(t, testkit.Files{"dir/file": "text\n", "run.sh": "#!/bin/sh\n"})
+	const list = `run: echo found $(find . -type f | sort)`
+	checkout := func(with string) *trial {
+		return r.build(steps("run: mkdir dir; touch dir/old", "{uses: actions/checkout@v4, with: {"+with+"}}", list))
+	}
+	contains(t, checkout("clean: true").passes().log(), "found ./dir/file ./run.sh\n")
+	contains(t, checkout("clean: false").passes().log(), "found ./dir/file ./dir/old ./run.sh\n")
+	contains(t, checkout("path: sub").passes().log(), "found ./dir/old ./sub/dir/file ./sub/run.sh\n")
+	checkout("fetch-depth: 0").passes().annotated("no git history")
+	for with, want := range map[string]string{
+		"path: ../home": "outside the workspace", "ref: other": "input ref", "repository: a/b": "input repository",
+		"lfs: true": "input lfs is not supported", "pth: x": `did you mean "path"`,
+	} {
+		checkout(with).ends(report.Failure, want)
+	}
+}
+
+func TestArtifactsPassBetweenTheJobsOfOneRun(t *testing.T) {
+	r := newRig(t, nil)
+	run := r.build(`
+jobs:
+	make:
+		steps:
+			- run: mkdir -p out/sub; echo 'echo built' > out/sub/tool; chmod +x out/sub/tool; touch out/.env out/x.tmp note
+			- {uses: actions/upload-artifact@v4, with: {name: bin-a, path: "out\n!out/*.tmp"}}
+			- {uses: actions/upload-artifact@v4, with: {name: bin-b, path: note}}
+			- {uses: actions/upload-artifact@v4, with: {name: none, path: absent}}
+	use:
+		needs: make
+		steps:
+			- {uses: actions/download-artifact@v4, with: {name: bin-a, path: one}}
+			- {uses: actions/download-artifact@v4, with: {path: all}}
+			- {uses: actions/download-artifact@v4, with: {path: mix, pattern: 'bin-*', merge-multiple: true}}
+			- {uses: actions/download-artifact@v5, with: {path: new, pattern: '*-b'}}
+			- run: one/sub/tool; echo $(find . -type f | sort)`).passes().annotated("no files match absent")
+	contains(t, run.log(), "use| built\n", "use| ./all/bin-a/sub/tool ./all/bin-b/note ./mix/note ./mix/sub/tool ./new/note ./one/sub/tool\n")
+
+	r.build(steps("{uses: actions/download-artifact@v4, with: {name: bin-a}}")).ends(report.Failure, `no artifact "bin-a"`)
+}
+
+func TestAnUploadThatCannotBeMadeFails(t *testing.T) {
+	r := newRig(t, nil)
+	r.options.Limits.CheckoutSize = limits.KiB
+	upload := func(with string) string { return "{uses: actions/upload-artifact@v4, with: {" + with + "}}" }
+	const files = "run: touch a; head -c 1025 /dev/zero > big"
+	r.build(steps(files, upload("path: a"), upload("path: a, overwrite: true"))).passes()
+	r.build(steps(files, upload("path: a"), upload("path: a"))).ends(report.Failure, "exists already")
+	r.build(steps(files, upload("path: b, if-no-files-found: error"))).ends(report.Failure, "no files match b")
+	r.build(steps(files, upload("path: a, name: ../x"))).ends(report.Failure, "not a valid artifact name")
+	r.build(steps(files, upload("path: ../../../x"))).ends(report.Failure, "outside the job's folders")
+	r.build(steps(files, upload("path: big"))).ends(report.Failure, "--max-checkout-size")
+}
+
+func TestCachesAreRestoredByKeyWithinTheirScopeAndMode(t *testing.T) {
+	r := newRig(t, nil)
+	use := func(mode actions.Mode, scope, key, then, want string) {
+		t.Helper()
+		request := r.request(mode, steps(
+			`{id: c, uses: actions/cache@v4, with: {path: "~/deps\n${{ github.workspace }}/link", key: `+key+`, restore-keys: v-}}`,
+			`run: echo "got [${{ steps.c.outputs.cache-hit }}] [$(cat ~/deps/f 2>/dev/null)] [$(readlink link)]"; mkdir -p ~/deps; ln -sf target link; `+then))
+		request.Scope = scope
+		contains(t, r.run(request).log(), "got "+want+"\n")
+	}
+	use(actions.Build, "app", "v-1", "echo failed > ~/deps/f; exit 1", "[] [] []")
+	use(actions.Build, "app", "v-1", "echo one > ~/deps/f", "[] [] []")
+	use(actions.Build, "app", "v-1", "echo changed > ~/deps/f", "[true] [one] [target]")
+	use(actions.Build, "app", "v-"+strings.Repeat("2", 510), "echo two > ~/deps/f", "[false] [one] [target]")
+	use(actions.Build, "app", "v-"+strings.Repeat("2", 510), "true", "[true] [two] [target]")
+	use(actions.Build, "other", "v-1", "true", "[] [] []")
+	use(actions.Gate, "app", "v-1", "true", "[] [] []")
+}
+
+func TestCacheSaveAndRestoreWorkApart(t *testing.T) {
+	r := newRig(t, nil)
+	restore := func(with string) string {
+		return "{uses: actions/cache/restore@v4, with: {path: f, key: k, " + with + "}}"
+	}
+	r.build(steps(restore("fail-on-cache-miss: true"))).ends(report.Failure, "no cache for key k")
+	r.build(steps("run: touch f", "{uses: actions/cache/save@v4, with: {path: f, key: k}}")).passes()
+	r.build(steps(restore("lookup-only: true"), "run: test ! -e f", restore("fail-on-cache-miss: true"), "run: test -e f")).passes()
+}
+
+func hostVersion(t *testing.T, program string, args ...string) string {
+	t.Helper()
+	output, err := exec.Command(testkit.Program(t, program), args...).Output()
+	testkit.Must(t, err)
+	return strings.TrimLeft(strings.TrimSpace(string(output)), "gov")
+}
+
+func TestSetupGoUsesTheHostsToolchainOnlyWhenItFits(t *testing.T) {
+	have := hostVersion(t, "go", "env", "GOVERSION")
+	r := newRig(t, testkit.Files{"go.mod": "module m\n\ngo 1.21\n", "next/go.mod": "module m\n\ngo 1.99\n"})
+	setup := func(with string) *trial {
+		return r.build(steps("uses: actions/checkout@v4", "{id: go, uses: actions/setup-go@v5, with: {"+with+"}}",
+			`run: echo "go ${{ steps.go.outputs.go-version }} ${{ steps.go.outputs.cache-hit }}"; mkdir -p ~/.cache/go-build`))
+	}
+	contains(t, setup("go-version: '"+have[:strings.LastIndex(have, ".")]+"'").passes().log(), "go "+have+" false\n")
+	contains(t, setup("go-version-file: go.mod").passes().log(), "go "+have+" true\n")
+	setup("go-version: '1.18.x'").ends(report.Failure, "asks for Go 1.18.x, but the host has "+have)
+	setup("go-version-file: next/go.mod").ends(report.Failure, "asks for Go >=1.99")
+}
+
+func TestSetupNodeUsesTheHostsToolchainOnlyWhenItFits(t *testing.T) {
+	have := hostVersion(t, "node", "--version")
+	major, _, _ := strings.Cut(have, ".")
+	r := newRig(t, testkit.Files{".nvmrc": "v" + major + "\n", "package.json": `{"engines": {"node": "<8"}}`})
+	setup := func(with string) *trial {
+		return r.build(steps("uses: actions/checkout@v4", "{uses: actions/setup-node@v4, with: {"+with+"}}", "run: cat ~/.npmrc || true"))
+	}
+	contains(t, setup("node-version-file: .nvmrc, registry-url: 'https://example.com', scope: team").passes().log(),
+		"host's Node.js "+have, "@team:registry=https://example.com/")
+	setup("node-version-file: package.json").ends(report.Failure, "asks for Node.js <8, but the host has "+have)
+	setup("node-version: latest").ends(report.Failure, "cannot be checked without a network")
+}
