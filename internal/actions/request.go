@@ -102,14 +102,11 @@ func (r *Request) contexts() (*expr.Object, error) {
 	}
 	contexts := expr.NewObject().Set("github", r.github(event)).Set("vars", expr.Strings(r.Vars))
 	declared, takesInputs := r.declaredInputs()
-	given := expr.NewObject()
+	given := expr.Strings(r.Inputs).Object()
 	for name, value := range member(event, "inputs").Object().All() {
-		if _, overridden := expr.Strings(r.Inputs).Object().Get(name); takesInputs && !overridden {
+		if _, overridden := given.Get(name); takesInputs && !overridden {
 			given.Set(name, value)
 		}
-	}
-	for name, value := range expr.Strings(r.Inputs).Object().All() {
-		given.Set(name, value)
 	}
 	inputs, err := workflow.ResolveInputs(declared, given, workflow.NewEvaluator(expr.Env{Contexts: contexts}))
 	if r.GitHub.Event == workflow.DispatchEvent {

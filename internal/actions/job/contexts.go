@@ -71,8 +71,8 @@ func (r *runner) newFrame(s *scope, t *task) *frame {
 	set("workspace", r.folders.abs(workspaceDir))
 	set("event_path", r.folders.abs(eventFile))
 	if t != nil {
-		r.names[runnerDir]++
-		f.files, f.state = runnerDir+"/"+strconv.Itoa(r.names[runnerDir])+"-", t.state
+		r.frames++
+		f.files, f.state = runnerDir+"/"+strconv.Itoa(r.frames)+"-", t.state
 		for _, name := range environmentFiles {
 			set(name, r.folders.abs(f.files+name))
 		}

@@ -98,6 +98,7 @@ type runner struct {
 	fetched map[string]string
 	// names counts the uses of each name, for github.action.
 	names   map[string]int
+	frames  int
 	steps   []report.Step
 	summary string
 }
