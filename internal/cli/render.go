@@ -86,7 +86,10 @@ func (o renderOptions) render(cmd *cobra.Command, dir string) (synth.Output, err
 		return synth.Output{}, err
 	}
 	output, err := synthesize(cmd.Context(), request)
-	return output, synth.FromWorkingFolder(request.Root, err)
+	if err != nil && cmd.Context().Err() == nil {
+		err = synth.DisplayProblems(request, err)
+	}
+	return output, err
 }
 
 func refuseHelmFlags(cmd *cobra.Command, dir string) error {

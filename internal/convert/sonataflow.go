@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"sluice.dev/sluice/internal/flow"
 	"sluice.dev/sluice/internal/synth"
 	"sluice.dev/sluice/internal/yamlfile"
 )
@@ -111,7 +112,7 @@ func inlineResource(c *conversion, resource string) {
 
 // mentions reports whether the definition, or another of its files, names a file or the subflow in it.
 func mentions(c *conversion, files *yamlfile.Node, file string) bool {
-	if synth.IsWorkflowFile(file) || strings.Contains(string(c.get("spec.flow").JSON()), file) {
+	if flow.IsDefinitionFile(file) || strings.Contains(string(c.get("spec.flow").JSON()), file) {
 		return true
 	}
 	return slices.ContainsFunc(files.Fields, func(other yamlfile.Field) bool { return strings.Contains(other.Value.Text, file) })

@@ -12,12 +12,13 @@ import (
 
 const stdinPath = "-"
 
-// file is the content of one file.
+// file is a file that was found, and then its content.
 type file struct {
 	name string
-	raw  []byte
 	// named is set when the user gave this very path, and not a folder above it.
 	named bool
+	raw   []byte
+	err   error
 }
 
 func displayName(path string) string {
@@ -27,54 +28,68 @@ func displayName(path string) string {
 	return path
 }
 
-// read returns each file once, in the order of the paths and then of the names.
-func (l Loader) read(paths []string) (files []file, problems yamlfile.Problems) {
+func realPath(path string) string {
+	if absolute, err := filepath.Abs(path); err == nil {
+		path = absolute
+	}
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	return path
+}
+
+func isHidden(path string) bool { return strings.HasPrefix(filepath.Base(path), ".") }
+
+// find returns the files that are named, and the YAML and JSON files in and below
+// the folders, each once. enter picks the folders; nil picks all that are not hidden.
+func find(paths []string, enter func(dir string, named bool) bool) []file {
+	var files []file
 	seen := map[string]bool{}
+	add := func(found file) {
+		if key := realPath(found.name); !seen[key] {
+			seen[key], files = true, append(files, found)
+		}
+	}
 	for _, path := range paths {
-		names, faults := list(path)
-		problems = append(problems, faults...)
-		for _, name := range names {
-			if seen[filepath.Clean(name)] {
-				continue
+		if info, err := os.Stat(path); path == stdinPath || err != nil || !info.IsDir() {
+			add(file{name: path, named: true})
+			continue
+		}
+		// The separator makes the walk follow a path that is itself a link.
+		root := path + string(filepath.Separator)
+		_ = filepath.WalkDir(root, func(name string, entry fs.DirEntry, err error) error { // The function returns no failure.
+			switch named := name == root; {
+			case err != nil:
+				add(file{name: name, err: yamlfile.Unreadable(name, err)})
+			case !entry.IsDir():
+				if synth.IsManifestFile(name) && !isHidden(name) {
+					add(file{name: name})
+				}
+			case enter == nil && !named && isHidden(name), enter != nil && !enter(filepath.Clean(name), named):
+				return filepath.SkipDir
 			}
-			seen[filepath.Clean(name)] = true
-			if raw, err := l.readFile(name); err != nil {
-				problems = append(problems, yamlfile.AsProblems(name, err)...)
-			} else {
-				files = append(files, file{name: displayName(name), raw: raw, named: name == path})
-			}
+			return nil
+		})
+	}
+	return files
+}
+
+// read returns the files that can be read, with their content.
+func (l Loader) read(found []file) (files []file, problems yamlfile.Problems) {
+	for _, f := range found {
+		switch {
+		case f.err != nil:
+		case f.name == stdinPath && l.Stdin != nil:
+			f.name = displayName(f.name)
+			f.raw, f.err = yamlfile.ReadAll(f.name, l.Stdin, l.Limits)
+		default:
+			f.raw, f.err = yamlfile.ReadBytes(f.name, l.Limits)
+		}
+		if f.err != nil {
+			problems = append(problems, yamlfile.AsProblems(f.name, f.err)...)
+		} else {
+			files = append(files, f)
 		}
 	}
 	return files, problems
-}
-
-func (l Loader) readFile(name string) ([]byte, error) {
-	if name == stdinPath && l.Stdin != nil {
-		return yamlfile.ReadAll(displayName(name), l.Stdin, l.Limits)
-	}
-	return yamlfile.ReadBytes(name, l.Limits)
-}
-
-// list returns a file itself, or the YAML and JSON files below a folder. It leaves out hidden ones.
-func list(path string) (names []string, problems yamlfile.Problems) {
-	if info, err := os.Stat(path); path == stdinPath || err != nil || !info.IsDir() {
-		return []string{path}, nil
-	}
-	// The separator makes the walk follow a path that is itself a link.
-	root := path + string(filepath.Separator)
-	_ = filepath.WalkDir(root, func(name string, entry fs.DirEntry, err error) error { // The function returns no failure.
-		switch {
-		case err != nil:
-			problems = append(problems, yamlfile.Unreadable(name, err)...)
-		case name == root:
-		case strings.HasPrefix(entry.Name(), "."):
-			if entry.IsDir() {
-				return filepath.SkipDir
-			}
-		case !entry.IsDir() && synth.IsManifestFile(name):
-			names = append(names, name)
-		}
-		return nil
-	})
-	return names, problems
 }

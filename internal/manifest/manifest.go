@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"sluice.dev/sluice/internal/convert"
+	"sluice.dev/sluice/internal/flow"
 	"sluice.dev/sluice/internal/limits"
 	"sluice.dev/sluice/internal/synth"
 	"sluice.dev/sluice/internal/yamlfile"
@@ -24,7 +25,7 @@ type Object struct {
 
 // Loaded is what some files hold.
 type Loaded struct {
-	// Objects are in the order written.
+	// Objects are in the order written, after any from *.sw.* files.
 	Objects  []Object
 	Warnings yamlfile.Problems
 }
@@ -43,17 +44,14 @@ func Load(paths []string, lim limits.Limits) (Loaded, error) {
 	return Loader{Limits: lim}.Load(paths...)
 }
 
-// Load reads files, and the YAML and JSON files in and below folders. An error
-// is a yamlfile.Problems with all that is wrong, and then there are no objects.
+// Load reads files, and the YAML and JSON files in and below folders. A *.sw.*
+// file becomes a ServerlessWorkflow. An error is a yamlfile.Problems with all
+// that is wrong, and then there are no objects.
 func (l Loader) Load(paths ...string) (Loaded, error) {
-	files, problems := l.read(paths)
-	var sources []synth.Source
+	files, problems := l.read(find(paths, nil))
+	files, sources, faults := l.readWorkflows(files)
+	problems = append(problems, faults...)
 	for _, file := range files {
-		if synth.IsWorkflowFile(file.name) {
-			problems = append(problems, yamlfile.NewProblem(file.name, yamlfile.Position{}, "this is a serverless definition, not a manifest",
-				`turn it into one with "sluice render", or run it with "sluice serve"`))
-			continue
-		}
 		found, faults := synth.ReadSources(file.name, file.raw, l.Limits)
 		sources, problems = append(sources, found...), append(problems, faults...)
 	}
@@ -66,6 +64,22 @@ func (l Loader) Load(paths ...string) (Loaded, error) {
 		return Loaded{}, err
 	}
 	return Loaded{Objects: objects, Warnings: problems}, nil
+}
+
+// readWorkflows takes out the serverless definitions, and the files that belong to them.
+func (l Loader) readWorkflows(files []file) (rest []file, workflows []synth.Source, problems yamlfile.Problems) {
+	var referred []string
+	for _, file := range files {
+		if flow.IsDefinitionFile(file.name) {
+			workflow := synth.ReadWorkflow(file.name, l.Limits)
+			workflows, problems = append(workflows, workflow.Sources...), append(problems, workflow.Problems...)
+			referred = append(referred, workflow.Refers...)
+		}
+	}
+	rest = slices.DeleteFunc(files, func(f file) bool {
+		return flow.IsDefinitionFile(f.name) || len(referred) > 0 && slices.Contains(referred, realPath(f.name))
+	})
+	return rest, workflows, problems
 }
 
 func sourcesOf(objects []Object) []synth.Source {

@@ -1,7 +1,6 @@
 package synth
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"sluice.dev/sluice/internal/limits"
 	"sluice.dev/sluice/internal/yamlfile"
 )
 
@@ -83,21 +83,64 @@ func findRoot(target string) string {
 	return filepath.Dir(target)
 }
 
-// FromWorkingFolder renames the files in a rendering's problems, which are relative to root, so that an editor finds them.
-func FromWorkingFolder(root string, err error) error {
-	problems, ok := errors.AsType[yamlfile.Problems](err)
-	working, workingErr := realPath(".")
-	if !ok || workingErr != nil {
-		return err
-	}
-	problems = slices.Clone(problems)
-	for i, problem := range problems {
-		problems[i].File = filepath.Join(root, problem.File)
-		if inside, ok := within(working, problems[i].File); ok {
-			problems[i].File = inside
+// DisplayPath returns the path of a file of the checkout as an editor in the working folder finds it.
+func DisplayPath(root, name string) string {
+	path := filepath.Join(root, name)
+	if working, err := realPath("."); err == nil {
+		if inside, ok := within(working, path); ok {
+			return inside
 		}
 	}
+	return path
+}
+
+// DisplayProblems returns the problems of a rendering's error, with each file's DisplayPath.
+func DisplayProblems(request Request, err error) yamlfile.Problems {
+	problems := slices.Clone(yamlfile.AsProblems(request.Path, err))
+	for i, problem := range problems {
+		problems[i].File = DisplayPath(request.Root, problem.File)
+	}
 	return problems
+}
+
+// LocalWorkflow is a definition on this machine as a ServerlessWorkflow.
+type LocalWorkflow struct {
+	// Sources holds the object, or nothing when a problem is an error.
+	Sources []Source
+	// Refers lists the files that it refers to, as absolute paths without links.
+	Refers   []string
+	Problems yamlfile.Problems
+}
+
+// ReadWorkflow checks and wraps a definition as the manifests synthesizer does, but leaves its placeholders alone.
+func ReadWorkflow(path string, lim limits.Limits) LocalWorkflow {
+	root, name, err := Locate(path, "")
+	if err != nil {
+		return LocalWorkflow{Problems: yamlfile.AsProblems(path, err)}
+	}
+	files, err := openCheckout(root, lim)
+	if err != nil {
+		return LocalWorkflow{Problems: yamlfile.AsProblems(path, err)}
+	}
+	defer files.close()
+	r := &rendering{Request: Request{Root: root, Path: filepath.ToSlash(name), Limits: lim}, files: files}
+	referred := map[string]bool{}
+	workflow := LocalWorkflow{Sources: r.serverlessWorkflow(r.Path, referred)}
+	for file := range referred {
+		workflow.Refers = append(workflow.Refers, filepath.Join(root, file))
+	}
+	for i := range workflow.Sources {
+		workflow.Sources[i].File = path
+	}
+	for _, problem := range r.problems {
+		if problem.File == r.Path {
+			problem.File = path
+		} else {
+			problem.File = DisplayPath(root, problem.File)
+		}
+		workflow.Problems = append(workflow.Problems, problem)
+	}
+	return workflow
 }
 
 // ValuesInput presents Helm values from outside the checkout as a bound ConfigMap.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"sluice.dev/sluice/internal/flow"
 	"sluice.dev/sluice/internal/yamlfile"
 )
 
@@ -25,11 +26,6 @@ func IsManifestFile(name string) bool {
 	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name)))
 }
 
-// IsWorkflowFile reports whether a name is that of a serverless definition.
-func IsWorkflowFile(name string) bool {
-	return IsManifestFile(name) && strings.EqualFold(path.Ext(strings.TrimSuffix(name, path.Ext(name))), ".sw")
-}
-
 // entry is a file to read, or a folder for Kustomize.
 type entry struct {
 	name   string
@@ -40,7 +36,7 @@ func renderManifests(ctx context.Context, r *rendering) {
 	entries := r.listManifests()
 	workflows, referred := map[string][]Source{}, map[string]bool{}
 	for _, entry := range entries {
-		if !entry.folder && IsWorkflowFile(entry.name) {
+		if !entry.folder && flow.IsDefinitionFile(entry.name) {
 			workflows[entry.name] = r.serverlessWorkflow(entry.name, referred)
 		}
 	}
@@ -54,7 +50,7 @@ func renderManifests(ctx context.Context, r *rendering) {
 			return
 		case entry.folder:
 			r.kustomize(ctx, entry.name)
-		case IsWorkflowFile(entry.name):
+		case flow.IsDefinitionFile(entry.name):
 			r.sources = append(r.sources, workflows[entry.name]...)
 		case !referred[entry.name]:
 			r.readManifest(entry.name)

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/kustomize/api/resmap"
 	"sigs.k8s.io/kustomize/api/types"
 
+	"sluice.dev/sluice/internal/flow"
 	"sluice.dev/sluice/internal/yamlfile"
 )
 
@@ -226,7 +227,7 @@ func (s *survey) file(name string, kustomization yamlfile.Document, ref referenc
 	if ref.use == asBytes {
 		return
 	}
-	if ref.use == asObjects && IsWorkflowFile(name) {
+	if ref.use == asObjects && flow.IsDefinitionFile(name) {
 		for _, workflow := range s.serverlessWorkflow(name, map[string]bool{}) {
 			s.texts[name] = workflow.JSON()
 		}

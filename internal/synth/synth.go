@@ -73,6 +73,8 @@ type Result struct {
 type Output struct {
 	Objects []*unstructured.Unstructured
 	Results []Result
+	// Sources tells where each object was written. Only a Preview keeps it.
+	Sources []Source
 }
 
 // Failure returns the first result of severity error, or nil.
@@ -136,8 +138,8 @@ func renderNow(ctx context.Context, request Request, produce func(context.Contex
 	for i := range r.sources {
 		r.substitute(&r.sources[i])
 	}
-	if err := r.problems.Sorted().Err(); err != nil {
-		return Output{}, err
+	if r.problems.Err() != nil {
+		return Output{}, r.problems.Sorted() // A warning may explain an error.
 	}
 	objects, err := checkedObjects(r.sources, r.Namespace, r.Limits)
 	if err != nil {
@@ -147,5 +149,9 @@ func renderNow(ctx context.Context, request Request, produce func(context.Contex
 		warning.Severity = yamlfile.Error // A Result carries the severity itself.
 		r.notes = append(r.notes, Result{Message: warning.String(), Severity: SeverityWarning})
 	}
-	return Output{Objects: objects, Results: r.notes}, nil
+	output := Output{Objects: objects, Results: r.notes}
+	if r.Preview {
+		output.Sources = r.sources
+	}
+	return output, nil
 }

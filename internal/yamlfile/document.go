@@ -130,34 +130,8 @@ func (d Document) Problem(path []string, message, remedy string) Problem {
 	return NewProblem(d.File, d.Position(path...), message, remedy)
 }
 
-// Relocate moves problems that were found in the string at path, read as a file
-// of its own, to their place in this document's file. Only a literal block (|)
-// keeps its lines; for other styles the message gives the inner line.
-func (d Document) Relocate(path []string, inner Problems) Problems {
-	node, moved := d.Root.Get(path...), make(Problems, len(inner))
-	for i, p := range inner {
-		at := d.Position(path...)
-		switch {
-		case node == nil || p.Line == 0:
-		case node.Style == Literal:
-			at = Position{Line: node.Line + p.Line, Column: d.blockIndent(node) + max(p.Column, 1)}
-		default:
-			p.Message = fmt.Sprintf("line %d of %s: %s", p.Line, d.FieldName(path...), p.Message)
-		}
-		p.File, p.Line, p.Column = d.File, at.Line, at.Column
-		moved[i] = p
-	}
-	return moved
-}
-
-func (d Document) blockIndent(block *Node) int {
-	for i, inner := range strings.Split(block.Text, "\n") {
-		if strings.TrimSpace(inner) != "" {
-			return max(0, len(lineOf(d.text, block.Line+1+i))-len(inner))
-		}
-	}
-	return 0
-}
+// Line returns a line of the document's file, counted from 1.
+func (d Document) Line(number int) string { return lineOf(d.text, number) }
 
 // FieldName writes a path as people do, such as spec.stages[0].name, from the top of the file's document.
 func (d Document) FieldName(path ...string) string {

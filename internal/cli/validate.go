@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"sluice.dev/sluice/internal/cli/command"
+	"sluice.dev/sluice/internal/cli/exit"
+	"sluice.dev/sluice/internal/cli/term"
+	"sluice.dev/sluice/internal/limits"
+	"sluice.dev/sluice/internal/manifest"
+)
+
+var _ = register(newValidateCommand)
+
+func newValidateCommand(*app) *cobra.Command {
+	validator := manifest.Validator{Loader: manifest.Loader{Limits: limits.Default()}}
+	cmd := &cobra.Command{
+		Use:   "validate PATH...",
+		Short: "Check manifests, Actions workflows and serverless definitions offline",
+		Long: `Validate checks files, or all that it knows in and below a folder, and names each
+problem with file, line and column. Charts and kustomizations are rendered, and
+their objects checked. It needs no control plane and no network.
+
+It exits 2 if there is an error. Warnings do not fail it.`,
+		Example: `  sluice validate .
+  sluice validate sluice.yaml .github/workflows/build.yml deploy/greeter.sw.yaml
+  sluice validate --gate policy.yml -o json`,
+		Args: cobra.MinimumNArgs(1),
+	}
+	format := command.OutputFlag(cmd, command.JSON, command.YAML)
+	cmd.Flags().BoolVar(&validator.Gate, "gate", false, "check Actions workflow files as policies, not as builds")
+	cmd.Flags().StringArrayVar(&validator.Labels, "label", nil, "another runs-on label to accept; may be repeated")
+	validator.Limits.AddFlags(cmd.Flags(), limits.FileSizeFlag, limits.FileDepthFlag, limits.SynthesisObjectsFlag, limits.SynthesisSizeFlag)
+	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
+		validator.Stdin = cmd.InOrStdin()
+		report := validator.Validate(cmd.Context(), paths...)
+		if err := cmd.Context().Err(); err != nil {
+			return err
+		}
+		if *format == "" {
+			printValidation(cmd.OutOrStdout(), report)
+		} else if err := printAs(cmd.OutOrStdout(), *format, report); err != nil {
+			return err
+		}
+		if !report.Valid {
+			return exit.Silently(exit.BadUsage)
+		}
+		return nil
+	}
+	return cmd
+}
+
+func printValidation(w io.Writer, report manifest.Report) {
+	printFileProblems(w, report.Problems)
+	counted := func(count int, noun string) string {
+		if count != 1 {
+			noun += "s"
+		}
+		return fmt.Sprintf("%d %s", count, noun)
+	}
+	palette := term.PaletteFor(w)
+	verdict := palette.Good("valid")
+	if !report.Valid {
+		verdict = palette.Bad(counted(len(report.Problems.Errors()), "error"))
+	}
+	if warnings := len(report.Problems.Warnings()); warnings > 0 {
+		verdict += ", " + palette.Warn(counted(warnings, "warning"))
+	}
+	fmt.Fprintf(w, "%s checked: %s\n", counted(len(report.Files), "file"), verdict)
+}
