@@ -36,7 +36,7 @@ func checkEmbedded(object Object, lim limits.Limits) yamlfile.Problems {
 }
 
 func gateOptions(lim limits.Limits) actions.LoadOptions {
-	return actions.LoadOptions{Mode: actions.Gate, Limits: lim, Builtins: policy.Builtins(lim)}
+	return actions.LoadOptions{Mode: actions.Gate, Limits: lim, Builtins: policy.Builtins()}
 }
 
 func checkPolicy(source synth.Source, lim limits.Limits) yamlfile.Problems {
