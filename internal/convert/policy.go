@@ -2,16 +2,19 @@ package convert
 
 import (
 	"fmt"
+	"regexp"
+	"slices"
 	"strconv"
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/synth"
 	"sluice.dev/sluice/internal/yamlfile"
 )
 
 var policyFamily = family{version: "v1alpha1", kinds: map[string]rule{
 	"PolicyEngine":      {becomes: "PolicyEngine", edit: convertEngine},
 	"PolicyWorkflow":    {becomes: "PolicyWorkflow", edit: convertPolicy},
-	"PolicyWorkflowRun": {becomes: "PolicyWorkflowRun", edit: func(c *conversion) { convertRunFields(c, "spec") }},
+	"PolicyWorkflowRun": {becomes: "PolicyWorkflowRun", edit: convertRun},
 	"PolicyTrigger":     {becomes: "PolicyTrigger", edit: convertTrigger},
 }}
 
@@ -70,6 +73,24 @@ func convertPolicy(c *conversion) {
 	c.refuse("spec.defaultSelfDid", noATProtocol, "pass the value to the policy in defaultInputs or defaultArgs")
 }
 
+// lostBuiltin matches the built-in policies that judge AT Protocol identities and bids.
+var lostBuiltin = regexp.MustCompile(`^(under-4-cpus|bid-payload|(bidder|requester)-(only-me|mutuals|tangled-vouch))$`)
+
+func refuseLostBuiltin(c *conversion) {
+	name := c.textAt("spec.workflowRef")
+	isDefined := slices.ContainsFunc(c.others, func(other synth.Source) bool {
+		return other.Root.StringAt("kind") == "PolicyWorkflow" && other.Root.StringAt("metadata", "name") == name
+	})
+	if lostBuiltin.MatchString(name) && !isDefined {
+		c.refuse("spec.workflowRef", fmt.Sprintf("the built-in policy %s is left out, since %s", name, noATProtocol), "write it as a PolicyWorkflow")
+	}
+}
+
+func convertRun(c *conversion) {
+	refuseLostBuiltin(c)
+	convertRunFields(c, "spec")
+}
+
 // convertRunFields serves a run's spec and a trigger's runTemplate.
 func convertRunFields(c *conversion, parent string) {
 	for _, field := range []string{"perspective", "selfDid", "subjectDid", "counterpartyDid", "rootRequesterDid", "rfp", "bid", "accept", "association"} {
@@ -79,6 +100,7 @@ func convertRunFields(c *conversion, parent string) {
 }
 
 func convertTrigger(c *conversion) {
+	refuseLostBuiltin(c)
 	convertRunFields(c, "spec.runTemplate")
 	switch kind := c.textAt("spec.source.type"); kind {
 	case "KCP":

@@ -117,7 +117,7 @@ func decodeUnits(name string, raw []byte, width int, order binary.ByteOrder) ([]
 	for len(raw) > 0 {
 		r, size := nextRune(raw, width, order)
 		if !utf8.ValidRune(r) {
-			return nil, failure(name, positionOf(text, len(text)),
+			return nil, failure(name, positionOf(bytes.TrimPrefix(text, byteOrderMark), len(text)),
 				fmt.Sprintf("the file looks like UTF-%d, but has a broken character here", width*8), saveAsUTF8)
 		}
 		text, raw = utf8.AppendRune(text, r), raw[size:]
