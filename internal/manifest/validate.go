@@ -51,7 +51,7 @@ type Validator struct {
 	Labels []string
 }
 
-type validation struct {
+type validatorRun struct {
 	Validator
 	report Report
 	// kustomized lists the folders whose manifests may be patches, and so incomplete.
@@ -64,7 +64,7 @@ type validation struct {
 // Validate tells each file's kind by its name and content. In a folder it passes
 // over files of other kinds, and it renders charts and kustomizations.
 func (v Validator) Validate(ctx context.Context, paths ...string) Report {
-	run := &validation{Validator: v, report: Report{Files: []Checked{}}}
+	run := &validatorRun{Validator: v, report: Report{Files: []Checked{}}}
 	for _, path := range paths {
 		found := find([]string{folderOfSettings(path)}, func(dir string, named bool) bool { return run.enter(ctx, dir, named) })
 		files, problems := v.read(found)
@@ -96,11 +96,11 @@ func isKustomizationName(base string) bool {
 	return strings.EqualFold(strings.TrimSuffix(base, filepath.Ext(base)), "kustomization")
 }
 
-func (v *validation) add(problems yamlfile.Problems) {
+func (v *validatorRun) add(problems yamlfile.Problems) {
 	v.report.Problems = append(v.report.Problems, problems...)
 }
 
-func (v *validation) note(path string, kind FileKind) (isNew bool) {
+func (v *validatorRun) note(path string, kind FileKind) (isNew bool) {
 	checked := Checked{Path: path, Kind: kind}
 	if isNew = !slices.Contains(v.report.Files, checked); isNew {
 		v.report.Files = append(v.report.Files, checked)
@@ -108,7 +108,7 @@ func (v *validation) note(path string, kind FileKind) (isNew bool) {
 	return isNew
 }
 
-func (v *validation) enter(ctx context.Context, dir string, named bool) bool {
+func (v *validatorRun) enter(ctx context.Context, dir string, named bool) bool {
 	base := filepath.Base(dir)
 	holdsWorkflows := slices.Contains([]string{".github", ".gitea", ".forgejo"}, base)
 	switch {
@@ -129,12 +129,12 @@ func (v *validation) enter(ctx context.Context, dir string, named bool) bool {
 }
 
 // isComponent reports a kustomization that can be built only as a part of another.
-func (v *validation) isComponent(dir string) bool {
+func (v *validatorRun) isComponent(dir string) bool {
 	documents, _ := yamlfile.ReadFile(filepath.Join(dir, "kustomization.yaml"), v.Limits) // Rendering reports a fault.
 	return len(documents) > 0 && documents[0].Root.StringAt("kind") == "Component"
 }
 
-func (v *validation) render(ctx context.Context, dir string, synthesize func(context.Context, synth.Request) (synth.Output, error)) yamlfile.Problems {
+func (v *validatorRun) render(ctx context.Context, dir string, synthesize func(context.Context, synth.Request) (synth.Output, error)) yamlfile.Problems {
 	request := synth.Request{Limits: v.Limits, Preview: true}
 	var err error
 	if request.Root, request.Path, err = synth.Locate(dir, ""); err != nil {
@@ -147,7 +147,7 @@ func (v *validation) render(ctx context.Context, dir string, synthesize func(con
 	return synth.DisplayProblems(request, v.checkSources(output.Sources))
 }
 
-func (v *validation) checkFile(f file) {
+func (v *validatorRun) checkFile(f file) {
 	documents, err := yamlfile.Parse(f.name, f.raw, v.Limits)
 	kind := kindOf(f, documents)
 	switch {
@@ -183,7 +183,7 @@ func (v *validation) checkFile(f file) {
 	}
 }
 
-func (v *validation) checkDefinition(f file) yamlfile.Problems {
+func (v *validatorRun) checkDefinition(f file) yamlfile.Problems {
 	if f.name == displayName(stdinPath) {
 		return flow.Validate(fstest.MapFS{f.name: {Data: f.raw}}, f.name, v.Limits)
 	}
@@ -225,7 +225,7 @@ func kindOf(f file, documents []yamlfile.Document) FileKind {
 	return KindUnknown
 }
 
-func (v *validation) isKustomized(name string) bool {
+func (v *validatorRun) isKustomized(name string) bool {
 	return slices.ContainsFunc(v.kustomized, func(dir string) bool {
 		inside, err := filepath.Rel(dir, name)
 		return err == nil && filepath.IsLocal(inside)
@@ -233,7 +233,7 @@ func (v *validation) isKustomized(name string) bool {
 }
 
 // checkManifests runs last, so that a conversion finds the ConfigMaps of every file.
-func (v *validation) checkManifests() {
+func (v *validatorRun) checkManifests() {
 	for _, problem := range v.checkSources(v.manifests) {
 		isSame := func(other yamlfile.Problem) bool { return other.Message == problem.Message && other.Line == 0 }
 		// Beside a kustomization a fault counts only if it reaches the output; the file then gives its line.
@@ -258,7 +258,7 @@ func (v *validation) checkManifests() {
 }
 
 // checkSources allows what only a synthesizer's output may hold: a Patch, and placeholders.
-func (v *validation) checkSources(sources []synth.Source) yamlfile.Problems {
+func (v *validatorRun) checkSources(sources []synth.Source) yamlfile.Problems {
 	sources = slices.DeleteFunc(slices.Clone(sources), func(source synth.Source) bool {
 		return source.GroupVersionKind().Kind == "Patch" && source.Root.Get("patch") != nil
 	})

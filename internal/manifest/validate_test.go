@@ -54,7 +54,7 @@ func TestAProjectsFilesAreToldApart(t *testing.T) {
 func TestAFaultInAnyKindOfFileIsFoundOnce(t *testing.T) {
 	for file, tc := range map[string]struct{ add, want string }{
 		"sluice.yaml":                  {"  stage: []", `sluice.yaml:6:3: unknown field "stage"`},
-		".github/workflows/build.yml":  {"    needs: b", ".github/workflows/build.yml:7:"},
+		".github/workflows/build.yml":  {"    step: b", ".github/workflows/build.yml:7:5: "},
 		".github/actions/a/action.yml": {"\nruns: {}", ".github/actions/a/action.yml:4:1: duplicate key"},
 		"deploy/hello.sw.yaml":         {"keepactive: true", "deploy/hello.sw.yaml:5:1: "},
 		"overlay/a.yaml":               {"imutable: true", `overlay/a.yaml:5:1: unknown field "imutable"`},
