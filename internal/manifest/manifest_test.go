@@ -76,7 +76,7 @@ func TestEachMistakeGetsOneMessageWithItsPlace(t *testing.T) {
 		"policy is strict": {sluice("PolicyWorkflow", "workflow: |\n"+indent(policy+"        if: ${{ env.X }} == 'y'")), "f.yaml:11:"},
 		"flow":             {sluice("ServerlessWorkflow", "flow:\n  start: A\n  states:\n  - name: A\n    type: inject\n    data: {}\n    transition: nowhere"), "f.yaml:11:7: "},
 		"a flow's file": {
-			sluice("ServerlessWorkflow", "files:\n  ../fns.yaml: |\n    functions:\n    - {name: f, type: expression, operation: .a, tpye: x}\nflow:\n"+indent(definition+"functions: ../fns.yaml")),
+			sluice("ServerlessWorkflow", "files:\n  ../fns.yaml: |\n    functions:\n    - {name: f, type: expression, operation: .a, metdata: {}}\nflow:\n"+indent(definition+"functions: ../fns.yaml")),
 			"f.yaml:8:52: ",
 		},
 	} {
