@@ -49,7 +49,7 @@ func (j *Judge) covers(ctx context.Context, approval *v1.Approval, composition *
 	if approval.Spec.Digest == subject.Plan.Digest {
 		return true, nil
 	}
-	ref, valid := RefOfDigest(approval.Spec.Digest)
+	ref, valid := plan.RefOfDigest(approval.Spec.Digest)
 	if composition.Spec.PinnedPlan == nil || !valid {
 		return false, nil
 	}
@@ -74,13 +74,4 @@ func (j *Judge) stillExists(ctx context.Context, approval *v1.Approval) (bool, e
 		return false, client.IgnoreNotFound(err)
 	}
 	return current.UID == approval.UID && counts(&current), nil
-}
-
-// RefOfDigest addresses the stored plan with a digest.
-func RefOfDigest(digest string) (ref v1.PlanRef, valid bool) {
-	const start, length = len("sha256:"), 24
-	if len(digest) < start+length {
-		return ref, false
-	}
-	return v1.PlanRef{Name: "sluice-plan-" + digest[start:start+length], Digest: digest}, true
 }

@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -10,8 +11,10 @@ import (
 )
 
 const (
-	defaultTimeout   = 10 * time.Minute
-	cancelledMessage = "cancelled"
+	defaultTimeout = 10 * time.Minute
+	// minRollbackTimeout keeps a stage with a tight timeout from raising a false alarm on its way back.
+	minRollbackTimeout = time.Minute
+	cancelledMessage   = "cancelled"
 )
 
 // decide brings every Release's status up to date. Deciding twice changes nothing.
@@ -196,14 +199,7 @@ func (w *world) acceptRollbackRequests(release *v1.Release) {
 func (w *world) followRollback(release *v1.Release, spec v1.Stage, stage *v1.StageStatus) {
 	rollback := stage.Rollback
 	if !ended(rollback.Phase) {
-		timeout := timeoutOf(spec)
-		switch composition := w.await(&rollback.Rollout, release, stage.Composition, w.rollbackSpec(release, spec, rollback)); {
-		case composition == nil:
-		case w.follow(&rollback.Rollout, release, composition, timeout):
-			w.end(&rollback.Rollout, v1.StageSucceeded, "")
-		case w.overdue(&rollback.Rollout, timeout):
-			w.end(&rollback.Rollout, v1.StageFailed, fmt.Sprintf("its plan was applied, but was not ready within %v: %s", timeout, rollback.Message))
-		}
+		w.followPinnedPlan(release, spec, stage)
 	}
 	target := rollback.To
 	if rollback.Revision != "" {
@@ -217,6 +213,20 @@ func (w *world) followRollback(release *v1.Release, spec v1.Stage, stage *v1.Sta
 		stage.Message = fmt.Sprintf("ROLLBACK FAILED: the stage could not go back to %s: %s. It had to because: %s", target, rollback.Message, rollback.Reason)
 	default:
 		stage.Phase, stage.Message = v1.StageRollingBack, fmt.Sprintf("%s; rolling back to %s: %s", rollback.Reason, target, rollback.Message)
+	}
+}
+
+// followPinnedPlan reports a rollback that is late, but goes on waiting: there is nothing further to go back to.
+func (w *world) followPinnedPlan(release *v1.Release, spec v1.Stage, stage *v1.StageStatus) {
+	rollout, timeout := &stage.Rollback.Rollout, max(timeoutOf(spec), minRollbackTimeout)
+	stoppedSince := rollout.CompletionTime
+	switch composition := w.await(rollout, release, stage.Composition, w.rollbackSpec(release, spec, stage.Rollback)); {
+	case composition == nil:
+	case w.follow(rollout, release, composition, timeout):
+		w.end(rollout, v1.StageSucceeded, "")
+	case w.overdue(rollout, timeout):
+		rollout.Phase, rollout.CompletionTime = v1.StageBlocked, cmp.Or(stoppedSince, w.stamp())
+		rollout.Message = fmt.Sprintf("its plan was applied, but is not ready after %v: %s", timeout, rollout.Message)
 	}
 }
 

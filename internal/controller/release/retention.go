@@ -8,7 +8,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
-	"sluice.dev/sluice/internal/controller/gate"
 	"sluice.dev/sluice/internal/controller/kit"
 	"sluice.dev/sluice/internal/plan"
 )
@@ -22,7 +21,7 @@ func (r *reconciler) holdPlans(ctx context.Context, w *world, stored, release *v
 		}
 		refs := []v1.PlanRef{stage.Plan.PlanRef}
 		if approval := w.compositions[stage.Composition].Status.Applied.Admission.Approval; approval != nil && approval.Digest != stage.Plan.Digest {
-			if ref, valid := gate.RefOfDigest(approval.Digest); valid {
+			if ref, valid := plan.RefOfDigest(approval.Digest); valid {
 				refs = append(refs, ref)
 			}
 		}

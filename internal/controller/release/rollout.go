@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
@@ -63,7 +64,9 @@ func (w *world) follow(rollout *v1.Rollout, release *v1.Release, composition *v1
 		return false
 	}
 	applied := composition.Status.Applied
-	runs := func() bool { return applied != nil && rollout.Plan != nil && applied.Plan.Digest == rollout.Plan.Digest }
+	runs := func() bool {
+		return applied != nil && rollout.Plan != nil && applied.Plan.Digest == rollout.Plan.Digest
+	}
 	if rollout.ReadyTime != nil && runs() {
 		return true
 	}
@@ -87,14 +90,14 @@ func (w *world) follow(rollout *v1.Rollout, release *v1.Release, composition *v1
 		return w.followApply(rollout, composition, synthesis, timeout)
 	}
 	if !w.followBlock(rollout, composition) {
-		w.followAdmission(rollout, admission)
+		w.followAdmission(rollout, admission, composition.Status.Simplified)
 	}
 	return false
 }
 
 func (w *world) followRendering(rollout *v1.Rollout, composition *v1.Composition) {
 	status, attempt := composition.Status, composition.Status.InFlightSynthesis
-	summary, synthesizer := status.Simplified, composition.Spec.Synthesizer.Name
+	summary := status.Simplified
 	switch {
 	case status.ObservedGeneration != composition.Generation || attempt != nil && attempt.UUID == composition.Annotations[forceAnnotation]:
 		w.enter(rollout, v1.StageRendering, "rendering")
@@ -104,14 +107,25 @@ func (w *world) followRendering(rollout *v1.Rollout, composition *v1.Composition
 		// Each new try would otherwise flip the Release's result back and forth.
 	case summary.Status == v1.CompositionMissingSynthesizer || summary.Status == v1.CompositionMissingInputs || summary.Status == v1.CompositionMismatchedInputs:
 		// What is missing may be on its way, as when several objects are applied together.
-		w.blockAfterGrace(rollout, rollout.StartTime, cmp.Or(summary.Error, fmt.Sprintf("%s for Synthesizer %s", summary.Status, synthesizer)))
+		w.blockAfterGrace(rollout, rollout.StartTime, explanation(composition))
 	case status.DependencyStatus != nil && status.DependencyStatus.Reason == v1.CircularDependency:
-		w.enter(rollout, v1.StageBlocked, "dependsOn forms a circle; remove one of its entries")
-	case status.DependencyStatus != nil && len(status.DependencyStatus.BlockedBy) > 0:
-		w.enter(rollout, v1.StageRendering, "waiting for Composition "+status.DependencyStatus.BlockedBy[0].Name)
+		w.enter(rollout, v1.StageBlocked, explanation(composition))
+	case status.DependencyStatus != nil:
+		w.enter(rollout, v1.StageRendering, explanation(composition))
+	case attempt == nil && summary.Error != "":
+		// The synthesis cannot even start, as when a kubeconfig is missing.
+		w.blockAfterGrace(rollout, rollout.StartTime, summary.Error)
 	default:
 		w.enter(rollout, v1.StageRendering, "rendering")
 	}
+}
+
+// explanation is the Composition's own account of its state.
+func explanation(composition *v1.Composition) string {
+	if ready := meta.FindStatusCondition(composition.Status.Conditions, v1.ConditionReady); ready != nil && ready.Message != "" {
+		return ready.Message
+	}
+	return string(composition.Status.Simplified.Status)
 }
 
 func (w *world) blockAfterGrace(rollout *v1.Rollout, since *metav1.MicroTime, message string) {
@@ -135,8 +149,10 @@ func (w *world) followBlock(rollout *v1.Rollout, composition *v1.Composition) (b
 	return true
 }
 
-func (w *world) followAdmission(rollout *v1.Rollout, admission *v1.Admission) {
+func (w *world) followAdmission(rollout *v1.Rollout, admission *v1.Admission, summary v1.SimplifiedStatus) {
 	switch {
+	case summary.Status == v1.CompositionGating && summary.Error != "":
+		w.enter(rollout, v1.StageGating, summary.Error)
 	case admission == nil || admission.Phase == v1.AdmissionAllowed:
 		w.enter(rollout, v1.StageGating, "waiting for the gates")
 	case admission.Phase == v1.AdmissionDenied:
@@ -161,11 +177,7 @@ func (w *world) followApply(rollout *v1.Rollout, composition *v1.Composition, sy
 	if w.followBlock(rollout, composition) {
 		return false
 	}
-	message := cmp.Or(composition.Status.Simplified.Error, "applying")
-	if pending := composition.Status.Applied.Pending; len(pending) > 0 && composition.Status.Simplified.Error == "" {
-		message = pending[0].Object + ": " + cmp.Or(pending[0].Message, pending[0].Reason)
-	}
-	w.enter(rollout, v1.StageApplying, message)
+	w.enter(rollout, v1.StageApplying, explanation(composition))
 	return false
 }
 

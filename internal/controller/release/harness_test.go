@@ -1,0 +1,273 @@
+package release_test
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/actions"
+	policyactions "sluice.dev/sluice/internal/actions/policy"
+	"sluice.dev/sluice/internal/apply/live"
+	"sluice.dev/sluice/internal/blob"
+	"sluice.dev/sluice/internal/controller/approval"
+	"sluice.dev/sluice/internal/controller/composition"
+	"sluice.dev/sluice/internal/controller/kit"
+	"sluice.dev/sluice/internal/controller/policy"
+	"sluice.dev/sluice/internal/controller/release"
+	"sluice.dev/sluice/internal/executor/process"
+	"sluice.dev/sluice/internal/limits"
+	"sluice.dev/sluice/internal/runlog"
+	"sluice.dev/sluice/internal/sandbox"
+	"sluice.dev/sluice/internal/source"
+	"sluice.dev/sluice/internal/testkit"
+	"sluice.dev/sluice/internal/testkit/kubetest"
+)
+
+// The app is one ConfigMap, whose quality says how a release of it ends.
+const (
+	fine    = "fine"
+	denied  = "denied"
+	unready = "unready"
+	broken  = "broken"
+
+	gateRule  = "object.data.quality != 'denied'"
+	smokeRule = "object.data.quality != 'broken' && has(object.metadata.uid)"
+)
+
+// site runs the real controllers from Release to applied object. The test stands in for the delivery controller.
+type site struct {
+	*kubetest.Env
+	repo     *testkit.Repo
+	dir      string
+	delivery *v1.ProjectDelivery
+	sequence int64
+	keep     int
+	user     string
+	stop     func()
+}
+
+// guarded installs the admission policy before any test can race with the refusal of unchecked Approvals.
+var guarded sync.Once
+
+func newSite(t *testing.T) *site {
+	t.Helper()
+	t.Parallel()
+	s := &site{Env: kubetest.New(t), repo: testkit.NewRepo(t), dir: t.TempDir(), keep: release.DefaultKeep}
+	guarded.Do(func() { testkit.Must(t, approval.NewGuard(s.Client, s.Client, clock.RealClock{}).Ensure(t.Context())) })
+	caller := &authenticationv1.SelfSubjectReview{}
+	s.Create(caller)
+	s.user = caller.Status.UserInfo.Username
+	s.setPolicy("gate", gateRule)
+	s.setPolicy("smoke", smokeRule)
+	s.delivery = &v1.ProjectDelivery{ObjectMeta: s.Meta("app"), Spec: v1.ProjectDeliverySpec{
+		Source: v1.DeliverySource{Repository: s.repo.Dir, Continuous: &v1.ContinuousSource{Ref: "refs/heads/main"}},
+	}}
+	s.Create(s.delivery)
+	return s
+}
+
+func (s *site) start(options ...kubetest.ManagerOption) {
+	s.T.Helper()
+	s.stop = s.StartManager(s.setup, options...)
+}
+
+func (s *site) restart() {
+	s.T.Helper()
+	s.stop()
+	s.start()
+}
+
+func (s *site) setup(mgr manager.Manager) error {
+	ctx, now, lim, in := s.T.Context(), clock.RealClock{}, limits.Default(), func(name string) string { return filepath.Join(s.dir, name) }
+	box, err := sandbox.New(sandbox.Options{})
+	if err != nil {
+		return err
+	}
+	builtins, blobs := policyactions.Builtins(), blob.Folder(in("blobs"))
+	executor, err := process.New(process.Options{Dir: in("work"), Sandbox: box, OwnFiles: true, Actions: actions.Options{Limits: lim, Builtins: builtins, Blobs: blobs}})
+	if err != nil {
+		return err
+	}
+	mirrors := source.NewCache(source.Options{Dir: in("mirrors"), Timeout: testkit.Patience, Limits: lim, AllowLocal: true})
+	if err := policy.Setup(mgr, policy.Options{
+		Clock: now, Limits: lim, Executor: executor, Builtins: builtins, Mirrors: mirrors,
+		Logs: runlog.NewStore(in("logs"), lim), Blobs: blobs, Timeout: policy.DefaultTimeout,
+	}); err != nil {
+		return err
+	}
+	if err := composition.Setup(ctx, mgr, composition.Options{
+		Clock: now, Limits: lim, Executor: executor, Mirrors: mirrors, Workspaces: in("work"), Embedded: true, MaxSyntheses: composition.DefaultMaxSyntheses,
+	}); err != nil {
+		return err
+	}
+	if err := approval.Setup(mgr, approval.NewGuard(mgr.GetClient(), mgr.GetAPIReader(), now)); err != nil {
+		return err
+	}
+	return release.Setup(ctx, mgr, release.Options{Clock: now, Keep: s.keep, TargetReader: func(ctx context.Context, of *v1.Composition) (client.Reader, error) {
+		return live.TargetReader(ctx, mgr.GetConfig(), of)
+	}})
+}
+
+func policyManifest(name, rule string) string {
+	return fmt.Sprintf(`
+apiVersion: sluice.dev/v1alpha1
+kind: PolicyWorkflow
+metadata: {name: %s}
+spec:
+  workflow: |
+    jobs:
+      check:
+        outputs:
+          allow: ${{ steps.rule.outputs.allow }}
+          violations: ${{ steps.rule.outputs.violations }}
+        steps:
+          - id: rule
+            uses: sluice/cel@v1
+            with: {kinds: ConfigMap, rule: %q, message: is not good enough}
+`, name, rule)
+}
+
+func (s *site) setPolicy(name, rule string) { s.Apply(policyManifest(name, rule)) }
+
+// stage is gated and verified, and has a namespace of its own.
+func (s *site) stage(name string, needsApproval bool) v1.Stage {
+	return v1.Stage{
+		Name: name, Verify: []v1.Gate{{WorkflowRef: "smoke"}},
+		Composition: v1.CompositionSpec{
+			Synthesizer: v1.SynthesizerRef{Name: "manifests"}, Source: &v1.CompositionSource{Path: "deploy"},
+			TargetNamespace: s.NewNamespace(), Gates: []v1.Gate{{WorkflowRef: "gate"}}, Approval: needsApproval,
+		},
+	}
+}
+
+func (s *site) setStages(stages ...v1.Stage) {
+	s.editDelivery(func(spec *v1.ProjectDeliverySpec) { spec.Stages = stages })
+}
+
+func (s *site) editDelivery(edit func(*v1.ProjectDeliverySpec)) {
+	s.delivery = kubetest.Edit(s.Env, "app", func(delivery *v1.ProjectDelivery) { edit(&delivery.Spec) })
+}
+
+func appManifest(version, quality string) string {
+	return fmt.Sprintf(`
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: app
+  annotations: {sluice.dev/readiness: "self.data.quality != 'unready'"}
+data: {version: %q, quality: %s}
+`, version, quality)
+}
+
+// push commits a version of the app, with any further manifests, and releases it.
+func (s *site) push(version, quality string, more ...string) string {
+	manifests := appManifest(version, quality)
+	for _, manifest := range more {
+		manifests += "---\n" + manifest
+	}
+	s.repo.Commit(version, testkit.Files{"deploy/app.yaml": manifests})
+	return s.retry()
+}
+
+// retry releases the newest commit again, with the stages as they are now.
+func (s *site) retry() string {
+	s.T.Helper()
+	s.sequence++
+	created := &v1.Release{ObjectMeta: s.Meta(s.newest()), Spec: v1.ReleaseSpec{
+		Delivery: "app", Sequence: s.sequence, Repository: s.repo.Dir, Ref: "refs/heads/main",
+		Revision: s.repo.Git("rev-parse", "HEAD"), Stages: s.delivery.Spec.Stages,
+	}}
+	testkit.Must(s.T, controllerutil.SetControllerReference(s.delivery, created, kit.Scheme()))
+	s.Create(created)
+	return created.Name
+}
+
+func (s *site) newest() string { return fmt.Sprint("app-", s.sequence) }
+
+func (s *site) await(name string, phase v1.ReleasePhase) *v1.Release {
+	s.T.Helper()
+	return kubetest.Await(s.Env, name, func(r *v1.Release) bool {
+		return r.Status.Phase == phase && r.Status.ObservedGeneration == r.Generation
+	})
+}
+
+func (s *site) awaitComposition(stage string, summary v1.CompositionSummary) *v1.Composition {
+	s.T.Helper()
+	return kubetest.Await(s.Env, "app-"+stage, func(c *v1.Composition) bool {
+		return c.Status.Simplified.Status == summary && c.Status.ObservedGeneration == c.Generation
+	})
+}
+
+func (s *site) approvalOf(stage, digest string) *v1.Approval {
+	return &v1.Approval{
+		ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, GenerateName: "approval-"},
+		Spec:       v1.ApprovalSpec{Composition: "app-" + stage, Digest: digest, Approver: s.user},
+	}
+}
+
+// approve returns once the Approval counts.
+func (s *site) approve(stage, digest string) *v1.Approval {
+	s.T.Helper()
+	created := s.approvalOf(stage, digest)
+	s.Create(created)
+	return kubetest.Await(s.Env, created.Name, func(a *v1.Approval) bool { return kit.IsReady(a.Status.CommonStatus, a.Generation) })
+}
+
+// seeThrough approves a Release where it waits, and returns it once it has the phase.
+func (s *site) seeThrough(name, stage string, phase v1.ReleasePhase) *v1.Release {
+	s.T.Helper()
+	s.approve(stage, s.await(name, v1.ReleaseAwaitingApproval).Status.Stage(stage).Plan.Digest)
+	return s.await(name, phase)
+}
+
+func (s *site) rollBack(stage, to string) {
+	kubetest.Edit(s.Env, s.newest(), func(r *v1.Release) { r.Spec.Rollbacks = []v1.RollbackRequest{{Stage: stage, To: to}} })
+}
+
+// pauseEngine keeps policy runs waiting, or lets them go on.
+func (s *site) pauseEngine(paused bool) {
+	s.T.Helper()
+	s.Apply(fmt.Sprintf("{apiVersion: sluice.dev/v1alpha1, kind: PolicyEngine, metadata: {name: default}, spec: {suspend: %t}}", paused))
+}
+
+func (s *site) target(stage v1.Stage) *kubetest.Env {
+	env := *s.Env
+	env.Namespace = stage.Composition.TargetNamespace
+	return &env
+}
+
+// running returns the version that a stage has, or "" if it has none.
+func (s *site) running(stage v1.Stage) string {
+	s.T.Helper()
+	var app corev1.ConfigMap
+	testkit.Must(s.T, client.IgnoreNotFound(s.Client.Get(s.T.Context(), s.target(stage).Key("app"), &app)))
+	return app.Data["version"]
+}
+
+func (s *site) expectRunning(stage v1.Stage, version string) {
+	s.T.Helper()
+	if got := s.running(stage); got != version {
+		s.T.Fatalf("stage %s runs %q, want %q", stage.Name, got, version)
+	}
+}
+
+// expectKept edits a stage's app by hand and waits for its repair. That shows
+// which plan is enforced, and that the controllers have seen all that came before.
+func (s *site) expectKept(stage v1.Stage, version string) {
+	s.T.Helper()
+	s.expectRunning(stage, version)
+	kubetest.Edit(s.target(stage), "app", func(app *corev1.ConfigMap) { app.Data["version"] = "drifted" })
+	kubetest.Await(s.target(stage), "app", func(app *corev1.ConfigMap) bool { return app.Data["version"] != "drifted" })
+	s.expectRunning(stage, version)
+}
