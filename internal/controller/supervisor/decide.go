@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strconv"
 	"time"
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
@@ -135,7 +136,8 @@ func rankOf(run Run) rank {
 	case status.QueuedTime != nil:
 		return rank{seniority: queuedBefore, since: status.QueuedTime.Time}
 	default:
-		return rank{seniority: createdBefore, since: created}
+		version, _ := strconv.ParseUint(run.GetResourceVersion(), 10, 64) // without one, names decide
+		return rank{seniority: createdBefore, since: created, arrival: version}
 	}
 }
 

@@ -35,8 +35,7 @@ const (
 type rank struct {
 	seniority seniority
 	since     time.Time
-	// arrival orders runs that came while the supervisor was watching.
-	// Creation times cannot, as they are whole seconds.
+	// arrival orders what creation times cannot, as they are whole seconds.
 	arrival uint64
 }
 
@@ -49,6 +48,8 @@ type ticket struct {
 	flow      string
 	standing  standing
 	executing bool
+	// offered lists the lanes that opened while the run was in none.
+	offered []Lane
 }
 
 func compareTickets(a, b *ticket) int {
@@ -151,7 +152,7 @@ func (q *queue) join(uid types.UID, key types.NamespacedName, wanted request) st
 	if t.lane == nil || t.lane.name != wanted.lane {
 		q.detach(t)
 		if q.lanes[wanted.lane] == nil {
-			q.lanes[wanted.lane] = &lane{name: wanted.lane, lastTurn: map[string]uint64{}}
+			q.open(wanted.lane, t)
 		}
 		t.lane, t.flow = q.lanes[wanted.lane], wanted.flow
 		t.lane.waiting = inserted(t.lane.waiting, t)
@@ -159,6 +160,19 @@ func (q *queue) join(uid types.UID, key types.NamespacedName, wanted request) st
 	t.lane.slots, t.lane.depth = max(wanted.slots, 1), wanted.depth
 	q.settle(t)
 	return t.standing
+}
+
+// open adds a lane. Earlier runs may have been waiting for it to exist, so each
+// is asked once more, and the first to notice the lane does not jump the line.
+func (q *queue) open(name Lane, first *ticket) {
+	q.lanes[name] = &lane{name: name, lastTurn: map[string]uint64{}}
+	for _, t := range q.tickets {
+		if t.lane == nil && t.key.Namespace == name.Namespace && compareTickets(t, first) < 0 && !slices.Contains(t.offered, name) {
+			t.offered = append(t.offered, name)
+			q.expected[name.Namespace] = inserted(without(q.expected[name.Namespace], t), t)
+			q.wake(t.key)
+		}
+	}
 }
 
 // begin marks a granted slot as in use.
