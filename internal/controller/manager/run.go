@@ -24,8 +24,10 @@ type runServices struct {
 	Executor executor.Executor
 	// Builtins are the sluice/* actions that the executor offers.
 	Builtins builtin.Set
-	Mirrors  *source.Cache
-	Logs     *runlog.Store
+	// Labels are the runs-on labels that the executor accepts besides the usual ones.
+	Labels  []string
+	Mirrors *source.Cache
+	Logs    *runlog.Store
 }
 
 type runSystem struct {
@@ -46,6 +48,7 @@ func (s *runSystem) setup(_ context.Context, _ ctrl.Manager, shared *services) e
 		return err
 	}
 	shared.Builtins = policyactions.BuiltinsAt(shared.Clock.Now)
+	shared.Labels = s.actions.Labels
 	engine := s.actions
 	engine.Blobs, engine.Limits, engine.Builtins, engine.ActionsDir = shared.Blobs, shared.Limits, shared.Builtins, shared.Dir.Path(datadir.Actions)
 	shared.Executor, err = process.New(process.Options{

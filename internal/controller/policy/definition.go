@@ -117,7 +117,7 @@ func (o Options) load(field *runtime.RawExtension) (workflow *actions.Workflow, 
 	if err != nil {
 		return nil, "", err
 	}
-	workflow, problems := actions.Load(definitionField, []byte(text), actions.LoadOptions{Mode: actions.Gate, Limits: o.Limits, Builtins: o.Builtins})
+	workflow, problems := actions.Load(definitionField, []byte(text), actions.LoadOptions{Mode: actions.Gate, Limits: o.Limits, Builtins: o.Builtins, Labels: o.Labels})
 	if workflow == nil {
 		return nil, "", errors.New(quoteProblems(problems.Errors(), text))
 	}

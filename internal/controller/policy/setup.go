@@ -25,8 +25,9 @@ type Options struct {
 	Clock    clock.Clock
 	Limits   limits.Limits
 	Executor executor.Executor
-	// Builtins are the executor's built-in actions, against which policies are validated.
+	// Builtins and Labels are what the executor offers, against which policies are validated.
 	Builtins builtin.Set
+	Labels   []string
 	Mirrors  *source.Cache
 	Logs     *runlog.Store
 	// Blobs is where the executor keeps caches.
