@@ -35,8 +35,8 @@ func newRenderCommand(a *app) *cobra.Command {
 synthesizer manifests gives for any other folder. It needs no control plane.
 
 Like them it reads nothing outside the checkout: the git repository that holds
-DIR, else the project (the folder with sluice.yaml), else the current folder if
-it holds DIR, else DIR itself. --root names another.`,
+DIR, else the project (the folder with sluice.yaml), else DIR together with the
+Kustomize bases that it names. --root names another.`,
 		Example: `  sluice render deploy
   sluice render deploy --revision 4f2a9c1 --build-output build.image=registry.example.com/app:1
   sluice render chart --release-name shop -n production -f chart/values-production.yaml`,

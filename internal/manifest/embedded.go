@@ -6,7 +6,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"testing/fstest"
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/actions"
@@ -86,13 +85,13 @@ func checkFlow(object Object, lim limits.Limits) yamlfile.Problems {
 		}
 	}
 	main := path.Join(dir, "spec.flow.sw.json")
-	files, keys := fstest.MapFS{main: {Data: text}}, map[string]string{}
+	files, keys := map[string][]byte{main: text}, map[string]string{}
 	for _, file := range texts {
 		name := path.Join(dir, file.Key)
-		files[name], keys[name] = &fstest.MapFile{Data: []byte(file.Value.Text)}, file.Key
+		files[name], keys[name] = []byte(file.Value.Text), file.Key
 	}
 	var problems yamlfile.Problems
-	for _, problem := range flow.Validate(files, main, lim) {
+	for _, problem := range flow.Validate(flow.MapFS(files), main, lim) {
 		if key, inFiles := keys[problem.File]; inFiles {
 			problems = append(problems, source.Relocate([]string{"spec", "files", key}, yamlfile.Problems{problem})...)
 		} else {

@@ -4,11 +4,13 @@
 package manifest
 
 import (
+	"fmt"
 	"io"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/convert"
 	"sluice.dev/sluice/internal/flow"
 	"sluice.dev/sluice/internal/limits"
@@ -49,6 +51,9 @@ func Load(paths []string, lim limits.Limits) (Loaded, error) {
 // that is wrong, and then there are no objects.
 func (l Loader) Load(paths ...string) (Loaded, error) {
 	files, problems := l.read(find(paths, nil))
+	if needs := needRendering(files); len(needs) > 0 {
+		return Loaded{}, needs
+	}
 	files, sources, faults := l.readWorkflows(files)
 	problems = append(problems, faults...)
 	for _, file := range files {
@@ -59,11 +64,34 @@ func (l Loader) Load(paths ...string) (Loaded, error) {
 		problems = append(problems, yamlfile.NewProblem(displayName(paths[0]), yamlfile.Position{}, "it holds no objects", "name a YAML or JSON manifest, or a folder of them"))
 	}
 	objects, faults := l.check(sources)
-	problems = slices.Concat(problems, faults, synth.Duplicates(sourcesOf(objects), "")).Sorted()
+	problems = slices.Concat(problems, faults, synth.Duplicates(sourcesOf(objects), ""), idlePlaceholders(objects)).Sorted()
 	if err := problems.Err(); err != nil {
 		return Loaded{}, err
 	}
 	return Loaded{Objects: objects, Warnings: problems}, nil
+}
+
+// needRendering reports charts and kustomizations, whose files are not objects as they stand.
+func needRendering(files []file) (problems yamlfile.Problems) {
+	for _, file := range files {
+		if dir := folderOfSettings(file.name); dir != file.name {
+			problems = append(problems, yamlfile.NewProblem(file.name, yamlfile.Position{}, "this folder must be rendered first",
+				fmt.Sprintf(`pipe "sluice render %s" into -f -`, dir)))
+		}
+	}
+	return problems
+}
+
+// idlePlaceholders warns of placeholders that nothing will replace. Sluice's other kinds may hand theirs on to Helm.
+func idlePlaceholders(objects []Object) (problems yamlfile.Problems) {
+	for _, object := range objects {
+		if kind := object.GroupVersionKind(); kind.Group != v1.Group || kind.Kind == "ServerlessWorkflow" {
+			for _, problem := range object.Source.CheckPlaceholders() {
+				problems = append(problems, problem.AsWarning())
+			}
+		}
+	}
+	return problems
 }
 
 // readWorkflows takes out the serverless definitions, and the files that belong to them.

@@ -140,6 +140,17 @@ func TestFoldersFilesAndStandardInputAreReadOnce(t *testing.T) {
 	}
 }
 
+func TestWhatOnlyASynthesizerCanReadIsNotTakenSilently(t *testing.T) {
+	loaded, err := load(t, configMap("a")+"data: {k: $(sluice.revision)}")
+	if err != nil || !strings.Contains(loaded.Warnings.Error(), "f.yaml:4:8: warning: $(sluice.revision) has no value") {
+		t.Errorf("got %v, %v", loaded.Warnings, err)
+	}
+	inFolder(t, testkit.Files{"app/kustomization.yaml": "resources: [a.yaml]", "app/a.yaml": configMap("a")})
+	if _, err := manifest.Load([]string{"app"}, limits.Default()); err == nil || !strings.Contains(err.Error(), "sluice render app") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestACallerMaySupplyARequiredField(t *testing.T) {
 	loader := manifest.Loader{Limits: limits.Default(), Stdin: strings.NewReader(sluice("Composition", "approval: true"))}
 	loader.Amend = func(object *unstructured.Unstructured) {

@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"testing/fstest"
 
 	"sluice.dev/sluice/internal/actions"
 	"sluice.dev/sluice/internal/flow"
@@ -185,9 +184,13 @@ func (v *validatorRun) checkFile(f file) {
 
 func (v *validatorRun) checkDefinition(f file) yamlfile.Problems {
 	if f.name == displayName(stdinPath) {
-		return flow.Validate(fstest.MapFS{f.name: {Data: f.raw}}, f.name, v.Limits)
+		return flow.Validate(flow.MapFS(map[string][]byte{f.name: f.raw}), f.name, v.Limits)
 	}
-	return synth.ReadWorkflow(f.name, v.Limits).Problems
+	workflow := synth.ReadWorkflow(f.name, v.Limits)
+	for _, source := range workflow.Sources {
+		workflow.Problems = append(workflow.Problems, source.CheckPlaceholders().Errors()...)
+	}
+	return workflow.Problems
 }
 
 // mayBeOurs decides for a file that does not parse. Many tools keep JSON with comments, such as tsconfig.json.
@@ -234,7 +237,15 @@ func (v *validatorRun) isKustomized(name string) bool {
 
 // checkManifests runs last, so that a conversion finds the ConfigMaps of every file.
 func (v *validatorRun) checkManifests() {
-	for _, problem := range v.checkSources(v.manifests) {
+	problems := v.checkSources(v.manifests)
+	byFile := map[string][]synth.Source{}
+	for _, source := range v.manifests {
+		byFile[source.File], problems = append(byFile[source.File], source), append(problems, source.CheckPlaceholders().Errors()...)
+	}
+	for _, sources := range byFile {
+		problems = append(problems, synth.Duplicates(sources, "")...)
+	}
+	for _, problem := range problems {
 		isSame := func(other yamlfile.Problem) bool { return other.Message == problem.Message && other.Line == 0 }
 		// Beside a kustomization a fault counts only if it reaches the output; the file then gives its line.
 		if !v.isKustomized(problem.File) || filepath.Base(problem.File) == "sluice.yaml" || slices.ContainsFunc(v.rendered, isSame) {
@@ -246,15 +257,6 @@ func (v *validatorRun) checkManifests() {
 			v.add(yamlfile.Problems{problem})
 		}
 	}
-	byFile := map[string][]synth.Source{}
-	for _, source := range v.manifests {
-		if !v.isKustomized(source.File) {
-			byFile[source.File] = append(byFile[source.File], source)
-		}
-	}
-	for _, sources := range byFile {
-		v.add(synth.Duplicates(sources, ""))
-	}
 }
 
 // checkSources allows what only a synthesizer's output may hold: a Patch, and placeholders.
@@ -263,7 +265,9 @@ func (v *validatorRun) checkSources(sources []synth.Source) yamlfile.Problems {
 		return source.GroupVersionKind().Kind == "Patch" && source.Root.Get("patch") != nil
 	})
 	_, problems := v.check(sources)
-	return slices.DeleteFunc(problems, func(problem yamlfile.Problem) bool {
-		return slices.ContainsFunc(sources, func(source synth.Source) bool { return source.AwaitsPlaceholder(problem) })
-	})
+	byFile := map[string]synth.Source{}
+	for _, source := range sources {
+		byFile[source.File] = source
+	}
+	return slices.DeleteFunc(problems, func(problem yamlfile.Problem) bool { return byFile[problem.File].AwaitsPlaceholder(problem) })
 }

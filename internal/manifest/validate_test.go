@@ -57,6 +57,7 @@ func TestAFaultInAnyKindOfFileIsFoundOnce(t *testing.T) {
 		".github/workflows/build.yml":  {"    step: b", ".github/workflows/build.yml:7:5: "},
 		".github/actions/a/action.yml": {"\nruns: {}", ".github/actions/a/action.yml:4:1: duplicate key"},
 		"deploy/hello.sw.yaml":         {"keepactive: true", "deploy/hello.sw.yaml:5:1: "},
+		"deploy/engine.yaml":           {"---\n" + configMap("$(sluice.revison)"), "deploy/engine.yaml:9:12: $(sluice.revison) is not a placeholder"},
 		"overlay/a.yaml":               {"imutable: true", `overlay/a.yaml:5:1: unknown field "imutable"`},
 		"overlay/kustomization.yaml":   {"\nprefix: a", "overlay/kustomization.yaml:3:1: "},
 		"chart/templates/a.yaml":       {"\nimutable: true", `chart/templates/a.yaml (rendered):5:1: unknown field "imutable"`},

@@ -234,6 +234,35 @@ func (r *rendering) valueLayers() ([]valueLayer, error) {
 	return layers, nil
 }
 
+// shortestHidden keeps values such as "on" from garbling a message.
+const shortestHidden = 4
+
+// hideSecretValues cleans the messages, in which schemas and templates may quote a value that came from a Secret.
+func (r *rendering) hideSecretValues() {
+	var secrets []string
+	for _, input := range r.Inputs {
+		layer, err := inputValues(input)
+		if err != nil || input.Object.GetKind() != "Secret" {
+			continue
+		}
+		documents, _ := yamlfile.ParseLastWins(layer.name, layer.raw, r.Limits) // Rendering has reported a fault.
+		for _, document := range documents {
+			document.Root.EachScalar(func(_ []string, scalar *yamlfile.Node) {
+				if scalar.Kind != yamlfile.Bool {
+					secrets = append(secrets, strings.Fields(scalar.Text)...)
+				}
+			})
+		}
+	}
+	secrets = slices.DeleteFunc(secrets, func(secret string) bool { return len(secret) < shortestHidden })
+	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
+	for i := range r.problems {
+		for _, secret := range secrets {
+			r.problems[i].Message = strings.ReplaceAll(r.problems[i].Message, secret, "***")
+		}
+	}
+}
+
 func inputValues(input Input) (valueLayer, error) {
 	kind := input.Object.GetKind()
 	name := fmt.Sprintf("input %q (%s %s)", input.Key, kind, input.Object.GetName())

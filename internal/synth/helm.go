@@ -31,6 +31,7 @@ const hookAnnotation = "helm.sh/hook"
 func Helm(ctx context.Context, request Request) (Output, error) {
 	return render(ctx, request, func(ctx context.Context, r *rendering) {
 		r.report(r.Path, r.renderChart(ctx))
+		r.hideSecretValues()
 	})
 }
 
@@ -114,22 +115,33 @@ func (r *rendering) chartFileName(loaded *chart.Chart, name string) string {
 	return path.Join(r.Path, strings.TrimPrefix(name, loaded.Name()+"/"))
 }
 
-// addRendered splits as Helm does, since charts rely on its leniency about "---" and about duplicate keys.
+// addRendered is as lenient as Helm about duplicate keys, since published charts have them.
 func (r *rendering) addRendered(name, text string) {
-	searched := 0
+	documents, problems := yamlfile.ParseLastWins(name, separateDocuments(text), generatedLimits(r.Limits))
+	documents = slices.DeleteFunc(documents, func(d yamlfile.Document) bool { return d.Root.Kind == yamlfile.Null })
+	sources, more := sourcesOf(documents)
+	r.problems = append(append(r.problems, problems...), more...)
+	r.sources = append(r.sources, slices.DeleteFunc(sources, r.dropHook)...)
+}
+
+// separateDocuments makes valid YAML of what Helm's splitting allows, such as
+// "---apiVersion:". Each document stays on its lines wherever there is room.
+func separateDocuments(text string) []byte {
+	var joined []byte
+	searched, line, written := 0, 0, 0
 	parts := releaseutil.SplitManifests(text)
 	for i := range len(parts) {
 		part := parts[fmt.Sprintf("manifest-%d", i)]
 		start := searched + max(strings.Index(text[searched:], part), 0)
-		searched = start + len(part)
-		// The blank lines keep the line numbers those of the whole rendered file.
-		padded := strings.Repeat("\n", strings.Count(text[:start], "\n")) + part
-		documents, problems := yamlfile.ParseLastWins(name, []byte(padded), generatedLimits(r.Limits))
-		documents = slices.DeleteFunc(documents, func(d yamlfile.Document) bool { return d.Root.Kind == yamlfile.Null })
-		sources, more := sourcesOf(documents)
-		r.problems = append(append(r.problems, problems...), more...)
-		r.sources = append(r.sources, slices.DeleteFunc(sources, r.dropHook)...)
+		line += strings.Count(text[searched:start], "\n")
+		if i > 0 {
+			joined, written = append(joined, "---\n"...), written+1
+		}
+		padding, length := max(line-written, 0), strings.Count(part, "\n")
+		joined = append(append(joined, strings.Repeat("\n", padding)...), part...)
+		searched, line, written = start+len(part), line+length, written+padding+length
 	}
+	return joined
 }
 
 // dropHook reports whether an object is a hook. Helm runs a test only on request,

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -121,15 +122,32 @@ func TestValuesAreLaidOverOneAnotherAndPlaceholdersReplaced(t *testing.T) {
 	request.ValuesFiles, request.Revision = []string{"../env/production.yaml"}, "1234"
 	request.Inputs = []synth.Input{
 		synth.ValuesInput("plain", []byte("{c: map, d: map, e: map}")),
-		{Key: "secret-values", Object: &unstructured.Unstructured{Object: map[string]any{
-			"kind": "Secret", "data": map[string]any{"values.yaml": base64.StdEncoding.EncodeToString([]byte("{d: secret, e: secret}"))},
-		}}},
+		secretValues("{d: secret, e: secret}"),
 	}
 	request.Values = map[string]any{"e": "$(sluice.revision)"}
 	wantField(t, mustRender(t, synth.Helm, request).Objects[0], `{"a":"chart","b":"file","c":"map","d":"secret","e":"1234"}`, "data")
 
 	request.Inputs[0].Object.Object["data"] = map[string]any{"values.yml": "a: 1"}
 	wantFailure(t, synth.Helm, request, `input "values" (ConfigMap plain)`, "values.yaml")
+}
+
+func TestAnErrorDoesNotQuoteASecretsValues(t *testing.T) {
+	for _, files := range []testkit.Files{
+		{"app/values.schema.json": `{"properties": {"password": {"pattern": "^x"}}}`},
+		{"app/templates/b.yaml": `{{ fail (print "too short: " .Values.password) }}`},
+	} {
+		request := smallChart(t, files)
+		request.Inputs = []synth.Input{secretValues("password: hunter2")}
+		if _, err := synth.Helm(t.Context(), request); err == nil || !strings.Contains(err.Error(), "***") || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+func secretValues(values string) synth.Input {
+	return synth.Input{Key: "secret-values", Object: &unstructured.Unstructured{Object: map[string]any{
+		"kind": "Secret", "data": map[string]any{"values.yaml": base64.StdEncoding.EncodeToString([]byte(values))},
+	}}}
 }
 
 func TestChartFaultsAreNamed(t *testing.T) {

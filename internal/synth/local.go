@@ -29,8 +29,8 @@ func exists(path string) bool {
 }
 
 // Locate returns a Request's Root and Path for a path on this machine. An empty
-// root is worked out: the git repository, else the project, else the working
-// folder if it holds the path, else the path itself.
+// root is worked out: the git repository, else the project, else the path's
+// own folder together with the Kustomize bases that it names.
 func Locate(path, root string) (checkout, inside string, err error) {
 	target, err := realPath(path)
 	if err != nil {
@@ -72,15 +72,34 @@ func findRoot(target string) string {
 			}
 		}
 	}
-	if working, err := realPath("."); err == nil {
-		if _, ok := within(working, target); ok {
-			return working
+	if info, err := os.Stat(target); err != nil || !info.IsDir() {
+		return filepath.Dir(target)
+	}
+	root := target
+	for _, base := range withBases(target) {
+		for _, ok := within(root, base); !ok && root != filepath.Dir(root); _, ok = within(root, base) {
+			root = filepath.Dir(root)
 		}
 	}
-	if info, err := os.Stat(target); err == nil && info.IsDir() {
-		return target
+	return root
+}
+
+// withBases returns a folder and the kustomizations that it builds on, directly or not.
+func withBases(dir string) []string {
+	found := []string{dir}
+	for i := 0; i < len(found); i++ {
+		for _, name := range kustomizationFiles() {
+			documents, _ := yamlfile.ReadFile(filepath.Join(found[i], name), limits.Default()) // Rendering reports a fault.
+			for _, document := range documents {
+				document.Root.EachScalar(func(_ []string, scalar *yamlfile.Node) {
+					if base := filepath.Join(found[i], scalar.Text); !slices.Contains(found, base) && IsKustomization(base) {
+						found = append(found, base)
+					}
+				})
+			}
+		}
 	}
-	return filepath.Dir(target)
+	return found
 }
 
 // DisplayPath returns the path of a file of the checkout as an editor in the working folder finds it.

@@ -65,6 +65,17 @@ func (r *rendering) expand(text string, document yamlfile.Document, at []string)
 	})
 }
 
+// CheckPlaceholders reports each misspelt placeholder as an error, and each sound one as a warning that it has no value yet.
+func (s Source) CheckPlaceholders() yamlfile.Problems {
+	r := &rendering{Request: Request{Preview: true}}
+	s.Root.EachScalar(func(at []string, scalar *yamlfile.Node) {
+		if strings.Contains(scalar.Text, placeholderStart) {
+			r.expand(scalar.Text, s.Document, at)
+		}
+	})
+	return r.problems
+}
+
 func (r *rendering) valueOf(name string) (string, bool) {
 	if name == revisionName {
 		return r.Revision, r.Revision != ""

@@ -174,6 +174,14 @@ func appendQuoted(out []byte, text string) []byte {
 	return append(out, '"')
 }
 
+// EachScalar calls visit for every value that is neither a list nor a map. The path is valid only during the call.
+func (n *Node) EachScalar(visit func(path []string, scalar *Node)) {
+	n.Rewrite(func(path []string, scalar *Node) *Node {
+		visit(path, scalar)
+		return scalar
+	})
+}
+
 // Rewrite returns the tree with each scalar replaced by what change returns for
 // it. The original stays as it is, and unchanged parts are shared with it. The
 // path is valid only during the call.
