@@ -32,6 +32,8 @@ type Options struct {
 	// WorkDir holds a folder for each run while it lasts. Empty means the system's temporary folder.
 	WorkDir string
 	Sandbox *sandbox.Sandbox
+	// ReadOnly are folders that every step may read, beside those that the sandbox grants.
+	ReadOnly []string
 	// Blobs holds caches. Without it every cache misses.
 	Blobs  blob.Store
 	Limits limits.Limits

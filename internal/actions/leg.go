@@ -130,7 +130,7 @@ func (l *leg) runSteps(life lifetime.Span) ending {
 func (r *run) host() job.Host {
 	return job.Host{
 		Dir:     filepath.Join(r.dir, strconv.Itoa(int(r.folders.Add(1)))),
-		Sandbox: r.options.Sandbox, Builtins: r.builtins, Fetch: r.remote.Checkout, Limits: r.options.Limits,
+		Sandbox: r.options.Sandbox, ReadOnly: r.options.ReadOnly, Builtins: r.builtins, Fetch: r.remote.Checkout, Limits: r.options.Limits,
 		Grace: r.options.Grace, Cleanup: r.cleanup, Now: r.options.Now, Step: r.observeStep, Log: r.observeLog,
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"os"
 	"runtime"
-	"strconv"
 	"strings"
 
 	"sluice.dev/sluice/internal/actions/expr"
@@ -39,8 +38,6 @@ func (s *scope) status() expr.Status {
 
 // frame is one execution of a step, or of an action's pre or post.
 type frame struct {
-	// files starts the name of the frame's script and environment files.
-	files  string
 	github *expr.Object
 	// env is what the step and its enclosing actions add to the job's.
 	env     *expr.Object
@@ -63,6 +60,9 @@ const (
 
 var environmentFiles = []string{envFile, pathFile, outputFile, stateFile, summaryFile}
 
+// environmentFile is the same for all steps of a job, since nothing that a step starts outlives it.
+func environmentFile(name string) string { return runnerDir + "/" + name }
+
 // newFrame takes a nil task for expressions that belong to no step.
 func (r *runner) newFrame(s *scope, t *task) *frame {
 	f := &frame{env: s.env, outputs: expr.NewObject(), spelling: map[string]string{}, github: overlay(member(r.spec.Contexts, "github").Object())}
@@ -71,10 +71,9 @@ func (r *runner) newFrame(s *scope, t *task) *frame {
 	set("workspace", r.folders.abs(workspaceDir))
 	set("event_path", r.folders.abs(eventFile))
 	if t != nil {
-		r.frames++
-		f.files, f.state = runnerDir+"/"+strconv.Itoa(r.frames)+"-", t.state
+		f.state = t.state
 		for _, name := range environmentFiles {
-			set(name, r.folders.abs(f.files+name))
+			set(name, r.folders.abs(environmentFile(name)))
 		}
 		set("action", t.name)
 	}

@@ -63,6 +63,7 @@ type Host struct {
 	// Dir is an absolute path that is created when a step needs it, and removed at the end.
 	Dir      string
 	Sandbox  *sandbox.Sandbox
+	ReadOnly []string
 	Builtins builtin.Set
 	// Fetch writes the repository of a remote action into an empty folder.
 	Fetch  func(ctx context.Context, uses workflow.Uses, dir string) error
@@ -97,8 +98,11 @@ type runner struct {
 	// fetched maps a repository and ref to its folder.
 	fetched map[string]string
 	// names counts the uses of each name, for github.action.
-	names   map[string]int
-	frames  int
+	names map[string]int
+	// blank holds the environment files that exist and are empty. Most steps
+	// write to none, and making five files costs as much as starting a shell.
+	blank   map[string]bool
+	scripts int
 	steps   []report.Step
 	summary string
 }
@@ -111,7 +115,7 @@ func Run(life lifetime.Span, host Host, spec Spec) (outcome Outcome) {
 	life, stop := lifetime.New(ctx, life.Hard, host.Cleanup)
 	defer stop(nil)
 
-	r := &runner{host: host, spec: spec, stop: stop, fetched: map[string]string{}, names: map[string]int{}}
+	r := &runner{host: host, spec: spec, stop: stop, fetched: map[string]string{}, names: map[string]int{}, blank: map[string]bool{}}
 	r.masks.Add(spec.Masks...)
 	r.folders = folders{dir: host.Dir, plan: spec.Plan, event: member(member(spec.Contexts, "github"), "event")}
 	r.folders.ownTmp = host.Sandbox.Isolation() == sandbox.Namespaces

@@ -30,8 +30,10 @@ const (
 // runProcess runs a step's program, and takes in its commands and environment files, also when it fails.
 func (r *runner) runProcess(ctx context.Context, f *frame, argv []string, env map[string]string, dir string) error {
 	for _, name := range environmentFiles {
-		if err := r.createFile(f.files+name, ""); err != nil {
-			return err
+		if !r.blank[name] {
+			if err := r.createFile(environmentFile(name), ""); err != nil {
+				return err
+			}
 		}
 	}
 	output := r.console.listen(f, strings.EqualFold(env[unsecureCommands], "true"))
@@ -48,7 +50,11 @@ func (r *runner) createFile(inside, content string) error {
 	if err != nil {
 		return err
 	}
-	file, err := files.Root.OpenFile(inside, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	const onlyNew = os.O_WRONLY | os.O_CREATE | os.O_EXCL // so that no link or pipe of a step's is opened
+	file, err := files.Root.OpenFile(inside, onlyNew, 0o644)
+	if errors.Is(err, fs.ErrExist) && files.Root.RemoveAll(inside) == nil {
+		file, err = files.Root.OpenFile(inside, onlyNew, 0o644)
+	}
 	if err != nil {
 		return fmt.Errorf("preparing the step: %w", err)
 	}
@@ -65,11 +71,11 @@ func (r *runner) spawn(ctx context.Context, argv []string, env map[string]string
 	granted := []string{workDir, tmpDir}
 	process := sandbox.Command{
 		Argv: argv, Dir: dir, Writable: []string{r.folders.abs(workDir), r.folders.abs(tmpDir)}, Temp: r.folders.abs(tmpDir),
-		Network: r.spec.Network, Stdout: stdout, Stderr: stderr,
+		ReadOnly: r.host.ReadOnly, Network: r.spec.Network, Stdout: stdout, Stderr: stderr,
 		MaxMemory: r.spec.Memory, MaxProcesses: r.spec.Processes, Grace: r.host.Grace,
 	}
 	if r.spec.Plan != nil {
-		granted, process.ReadOnly = append(granted, inputDir), []string{r.folders.abs(inputDir)}
+		granted, process.ReadOnly = append(granted, inputDir), append(slices.Clip(process.ReadOnly), r.folders.abs(inputDir))
 	}
 	for name, value := range env {
 		if len(name)+len(value) >= int(maxVariable) || strings.ContainsRune(name+value, 0) {
@@ -96,7 +102,11 @@ func (r *runner) spawn(ctx context.Context, argv []string, env map[string]string
 func (r *runner) readFiles(f *frame) error {
 	var errs []error
 	for _, name := range environmentFiles {
-		content, err := r.folders.files.Read(f.files+name, r.host.Limits.FileSize)
+		info, err := os.Lstat(r.folders.abs(environmentFile(name)))
+		if r.blank[name] = err == nil && info.Mode().IsRegular() && info.Size() == 0; r.blank[name] {
+			continue
+		}
+		content, err := r.folders.files.Read(environmentFile(name), r.host.Limits.FileSize)
 		if err == nil && len(content) > 0 {
 			err = r.takeFile(f, name, string(content))
 		}

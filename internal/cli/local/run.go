@@ -2,6 +2,7 @@ package local
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -75,19 +76,9 @@ is its verdict. The file may then also be a manifest with one PolicyWorkflow.`,
 
 func (f *runFlags) run(cmd *cobra.Command, file string) error {
 	printer := newRunPrinter(cmd, *f.format)
-	source, err := f.currentFolder(cmd)
+	request, err := f.prepare(cmd, file, printer)
 	if err != nil {
 		return exit.Usage(err)
-	}
-	request, err := f.request(cmd, file, source, printer)
-	if err != nil {
-		return exit.Usage(err)
-	}
-	if f.engine.Sandbox, err = sandbox.New(f.sandbox); err != nil {
-		return exit.Usage(err)
-	}
-	if box := f.engine.Sandbox; box.Isolation() == sandbox.None && !box.Off() {
-		printer.warn("steps run with no sandbox, and can reach all that you can: " + box.Reason())
 	}
 	ctx := cmd.Context()
 	if request.timeout > 0 {
@@ -113,8 +104,41 @@ func (f *runFlags) run(cmd *cobra.Command, file string) error {
 	return exit.Silently(exit.Failed)
 }
 
-// currentFolder describes the source, and tells the engine and the sandbox about the folders around it.
-func (f *runFlags) currentFolder(cmd *cobra.Command) (folder.Folder, error) {
+// prepare sets up the engine's options and reads the request.
+func (f *runFlags) prepare(cmd *cobra.Command, file string, printer *runPrinter) (request runRequest, err error) {
+	named, _ := cmd.Flags().GetString(DataDirFlag) // a root without the flag leaves the default
+	data, err := datadir.Resolve(named)
+	if err != nil {
+		return request, err
+	}
+	f.engine.Blobs, f.engine.ActionsDir = blob.Folder(data.Path(localRuns, "blobs")), data.Path(localRuns, "actions")
+	f.sandbox.Hidden = append(f.sandbox.Hidden, string(data))
+
+	// Trying out the sandbox takes about as long as all the rest.
+	tried := make(chan error)
+	go func() {
+		var err error
+		f.engine.Sandbox, err = sandbox.New(f.sandbox)
+		tried <- err
+	}()
+	source, err := currentFolder(cmd.Context())
+	if err == nil {
+		source.Limit, source.Skip = f.engine.Limits.CheckoutSize, []string{string(data)}
+		request, err = f.request(cmd, file, source, printer)
+	}
+	if err = errors.Join(err, <-tried); err != nil {
+		return request, err
+	}
+	if source.Repository.Top == source.Dir {
+		f.engine.ReadOnly = []string{source.Repository.Objects}
+	}
+	if box := f.engine.Sandbox; box.Isolation() == sandbox.None && !box.Off() {
+		printer.warn("steps run with no sandbox, and can reach all that you can: " + box.Reason())
+	}
+	return request, nil
+}
+
+func currentFolder(ctx context.Context) (folder.Folder, error) {
 	dir, err := os.Getwd()
 	if err == nil {
 		dir, err = filepath.EvalSymlinks(dir)
@@ -122,19 +146,6 @@ func (f *runFlags) currentFolder(cmd *cobra.Command) (folder.Folder, error) {
 	if err != nil {
 		return folder.Folder{}, fmt.Errorf("finding the current folder: %w", err)
 	}
-	source := folder.Folder{Dir: dir, Limit: f.engine.Limits.CheckoutSize}
-	if source.Repository, err = folder.FindRepository(cmd.Context(), dir); err != nil {
-		return source, err
-	}
-	if source.Repository.Top == dir {
-		f.sandbox.ReadOnly = append(f.sandbox.ReadOnly, source.Repository.Objects)
-	}
-	named, _ := cmd.Flags().GetString(DataDirFlag) // a root without the flag leaves the default
-	data, err := datadir.Resolve(named)
-	if err != nil {
-		return source, err
-	}
-	f.engine.Blobs, f.engine.ActionsDir = blob.Folder(data.Path(localRuns, "blobs")), data.Path(localRuns, "actions")
-	f.sandbox.Hidden, source.Skip = append(f.sandbox.Hidden, string(data)), []string{string(data)}
-	return source, nil
+	repository, err := folder.FindRepository(ctx, dir)
+	return folder.Folder{Dir: dir, Repository: repository}, err
 }
