@@ -118,10 +118,9 @@ func OwnedFields(object *unstructured.Unstructured) map[string]any {
 	return nil
 }
 
-// within reports whether a set of owned fields covers the path.
+// within reports whether a set of owned fields has the path.
 func (p path) within(owned map[string]any) bool {
-	// A member with no children is owned as a whole.
-	if owned == nil || len(p) == 0 || len(owned) == 0 {
+	if len(p) == 0 {
 		return owned != nil
 	}
 	for name, child := range owned {

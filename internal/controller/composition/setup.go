@@ -114,7 +114,7 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 	if err := setupJanitor(mgr); err != nil {
 		return err
 	}
-	return setupSynthesizers(mgr, options)
+	return setupSynthesizers(ctx, mgr, options)
 }
 
 func newReconciler(ctx context.Context, mgr manager.Manager, options Options) (*reconciler, error) {

@@ -3,17 +3,16 @@ package composition
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	ctrlsource "sigs.k8s.io/controller-runtime/pkg/source"
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/controller/kit"
@@ -39,15 +38,23 @@ type synthesizers struct {
 	clock clock.PassiveClock
 }
 
-func setupSynthesizers(mgr manager.Manager, options Options) error {
-	return builder.ControllerManagedBy(mgr).For(&v1.Synthesizer{}).
-		WatchesRawSource(ctrlsource.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
-			for name := range provided() {
-				queue.Add(reconcile.Request{NamespacedName: client.ObjectKey{Name: name}})
-			}
-			return nil
-		})).
-		Complete(&synthesizers{api: mgr.GetClient(), clock: options.Clock})
+// setupSynthesizers creates the provided ones before any controller starts, so that no Composition finds them missing.
+func setupSynthesizers(ctx context.Context, mgr manager.Manager, options Options) error {
+	s := &synthesizers{api: mgr.GetClient(), clock: options.Clock}
+	for name, spec := range provided() {
+		err := mgr.GetAPIReader().Get(ctx, client.ObjectKey{Name: name}, &v1.Synthesizer{})
+		if apierrors.IsNotFound(err) {
+			err = s.create(ctx, name, spec)
+		}
+		if err != nil {
+			return fmt.Errorf("providing the Synthesizer %s: %w", name, err)
+		}
+	}
+	return builder.ControllerManagedBy(mgr).For(&v1.Synthesizer{}).Complete(s)
+}
+
+func (s *synthesizers) create(ctx context.Context, name string, spec v1.SynthesizerSpec) error {
+	return client.IgnoreAlreadyExists(s.api.Create(ctx, &v1.Synthesizer{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec}))
 }
 
 // Reconcile implements reconcile.Reconciler.
@@ -55,8 +62,7 @@ func (s *synthesizers) Reconcile(ctx context.Context, request reconcile.Request)
 	var stored v1.Synthesizer
 	err := s.api.Get(ctx, request.NamespacedName, &stored)
 	if spec, builtin := provided()[request.Name]; builtin && apierrors.IsNotFound(err) {
-		created := &v1.Synthesizer{ObjectMeta: metav1.ObjectMeta{Name: request.Name}, Spec: spec}
-		return reconcile.Result{}, client.IgnoreAlreadyExists(s.api.Create(ctx, created))
+		return reconcile.Result{}, s.create(ctx, request.Name, spec)
 	}
 	if err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
