@@ -22,7 +22,7 @@ const (
 	// An object that another controller keeps changing back is repaired this
 	// often once the burst is spent, so that the two do not fight at full speed.
 	repairEvery = time.Second
-	repairBurst = 50
+	repairBurst = 300
 )
 
 // Applier keeps one Composition's objects as its plan wants them. It remembers

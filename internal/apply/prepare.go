@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -67,6 +68,11 @@ func Prepare(manifests []*unstructured.Unstructured, namespace string, scopes Sc
 }
 
 func check(manifest *unstructured.Unstructured, isPatch bool, compiler *rules.Compiler) error {
+	for _, name := range []string{manifest.GetName(), manifest.GetNamespace()} {
+		if problems := content.IsPathSegmentName(name); len(problems) > 0 {
+			return fmt.Errorf("the name %q %s", name, problems[0])
+		}
+	}
 	annotations, _, err := unstructured.NestedNullCoercingStringMap(manifest.Object, "metadata", "annotations")
 	if err != nil {
 		// An unquoted value would otherwise hide every control annotation.

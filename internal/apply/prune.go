@@ -176,6 +176,9 @@ func (p *pass) locate(ctx context.Context, doomed []*entry) (removals []*removal
 			p.removals[e.ID()] = r
 		}
 		switch ours, err := p.find(ctx, r); {
+		// A write only follows a read, so what may not be read and has no UID was never written.
+		case e.UID == "" && (apierrors.IsForbidden(err) || apierrors.IsMethodNotSupported(err)):
+			p.release(r)
 		case err != nil:
 			p.failRemoval(r, err)
 			complete = false

@@ -107,10 +107,8 @@ func steersSluice(id plan.ID) bool {
 	switch id.Group {
 	case v1.Group:
 		return id.Kind != "ServerlessWorkflow"
-	case "apiextensions.k8s.io":
+	case "apiextensions.k8s.io", "admissionregistration.k8s.io":
 		return strings.HasSuffix(id.Name, "."+v1.Group)
-	case "admissionregistration.k8s.io":
-		return strings.HasSuffix(id.Name, "."+v1.Group) || strings.HasPrefix(id.Name, "sluice-")
 	case "":
 		return id.Kind == "Secret" && (strings.HasPrefix(id.Name, "sluice-plan-") || strings.HasPrefix(id.Name, "sluice-inventory-"))
 	}

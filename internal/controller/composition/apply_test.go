@@ -136,7 +136,7 @@ func TestNewCompositionCostsOneRequestAnObject(t *testing.T) {
 	if reads, writes := w.seen("configmaps", http.MethodGet), w.writes("configmaps"); len(reads) > 2 || len(writes) != len(documents) {
 		t.Errorf("got %d reads and %d writes for %d objects", len(reads), len(writes), len(documents))
 	}
-	if writes := w.writes("compositions"); len(writes) > 4 {
+	if writes := w.writes("/compositions/"); len(writes) > 4 {
 		t.Errorf("the Composition was written %d times", len(writes))
 	}
 	w.restart()

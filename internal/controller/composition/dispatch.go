@@ -11,16 +11,20 @@ import (
 
 // dispatch records a new in-flight synthesis if one is due and may start.
 func (p *pass) dispatch(ctx context.Context) error {
-	wanted := needOf(p.composition, p.facts)
-	if wanted.reason == "" && wanted.deferred == "" {
-		p.status.DependencyStatus = nil
-		return p.resume(ctx)
-	}
-	var err error
-	if p.status.DependencyStatus, err = p.awaitedDependencies(ctx); err != nil || p.status.DependencyStatus != nil {
+	awaited, err := p.awaitedDependencies(ctx)
+	if err != nil {
 		return err
 	}
-	if len(p.facts.unreadInputs) > 0 {
+	p.status.DependencyStatus = awaited
+	wanted := needOf(p.composition, p.facts)
+	if wanted.reason == "" && wanted.deferred == "" {
+		// With nothing to synthesize, a dependency that is not ready blocks nothing.
+		if awaited != nil && awaited.Reason != v1.CircularDependency {
+			p.status.DependencyStatus = nil
+		}
+		return p.resume(ctx)
+	}
+	if awaited != nil || len(p.facts.unreadInputs) > 0 {
 		return nil
 	}
 	reason, err := p.dueReason(ctx, wanted)

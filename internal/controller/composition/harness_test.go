@@ -19,10 +19,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/actions"
+	policyactions "sluice.dev/sluice/internal/actions/policy"
+	"sluice.dev/sluice/internal/blob"
+	"sluice.dev/sluice/internal/controller/policy"
 	"sluice.dev/sluice/internal/controller/symphony"
 	"sluice.dev/sluice/internal/executor/process"
 	"sluice.dev/sluice/internal/limits"
 	"sluice.dev/sluice/internal/plan"
+	"sluice.dev/sluice/internal/runlog"
 	"sluice.dev/sluice/internal/sandbox"
 	"sluice.dev/sluice/internal/source"
 	"sluice.dev/sluice/internal/testkit"
@@ -55,7 +60,10 @@ func startWorld(t *testing.T, env *kubetest.Env, changes ...func(*Options)) *wor
 		Clock: clock.RealClock{}, Limits: limits.Default(), Workspaces: t.TempDir(), Embedded: true, MaxSyntheses: DefaultMaxSyntheses,
 		Mirrors: source.NewCache(source.Options{Dir: t.TempDir(), Timeout: testkit.Patience, Limits: limits.Default(), AllowLocal: true}),
 	}}
-	w.options.Executor, err = process.New(process.Options{Dir: w.options.Workspaces, Sandbox: box, OwnFiles: true})
+	w.options.Executor, err = process.New(process.Options{
+		Dir: w.options.Workspaces, Sandbox: box, OwnFiles: true,
+		Actions: actions.Options{Blobs: blob.Folder(t.TempDir()), Limits: limits.Default(), Builtins: policyactions.Builtins()},
+	})
 	testkit.Must(t, err)
 	for _, change := range changes {
 		change(&w.options)
@@ -66,7 +74,11 @@ func startWorld(t *testing.T, env *kubetest.Env, changes ...func(*Options)) *wor
 
 func (w *world) start() {
 	w.stop = w.StartManager(func(mgr manager.Manager) error {
-		return errors.Join(Setup(w.t.Context(), mgr, w.options), symphony.Setup(w.t.Context(), mgr, w.options.Clock))
+		return errors.Join(Setup(w.t.Context(), mgr, w.options), symphony.Setup(w.t.Context(), mgr, w.options.Clock),
+			policy.Setup(mgr, policy.Options{
+				Clock: clock.RealClock{}, Limits: w.options.Limits, Executor: w.options.Executor, Builtins: policyactions.Builtins(),
+				Mirrors: w.options.Mirrors, Logs: runlog.NewStore(w.t.TempDir(), w.options.Limits), Blobs: blob.Folder(w.t.TempDir()), Timeout: policy.DefaultTimeout,
+			}))
 	}, kubetest.RoundTrip(w.roundTrip))
 }
 

@@ -147,29 +147,36 @@ func (n *neighbours) foresee(ctx context.Context, sibling *v1.Composition) (sets
 			wanted = s.preview
 		}
 	})
-	if wanted.objects != nil {
-		return wanted.objects, true
+	if wanted.objects == nil && !n.Clock.Now().Before(wanted.retryAt) {
+		wanted.objects, wanted.retryAt = n.render(ctx, sibling), n.Clock.Now().Add(heldRecheck/2)
+		n.programs.with(owner, func(s *shelf) { s.preview = wanted })
 	}
+	return wanted.objects, wanted.objects != nil
+}
+
+// render returns nil if the sibling cannot be rendered.
+func (n *neighbours) render(ctx context.Context, sibling *v1.Composition) sets.Set[plan.ID] {
 	synthesizer, err := n.findSynthesizer(ctx, sibling.Spec.Synthesizer.Name)
 	// Another tenant's inputs are not shown to a commit that this one chose.
 	private := len(sibling.Status.InputRevisions)+len(sibling.Spec.Bindings)+len(sibling.Spec.SynthesisEnv) > 0
 	if err != nil || synthesizer == nil || private && sibling.Namespace != n.key.Namespace {
-		return nil, false
+		return nil
 	}
-	sibling.Spec.Source.Revision, sibling.Spec.PinnedPlan = wanted.revision, nil
-	account := live.ServiceAccount(sibling.Namespace, sibling.Spec.Account())
-	work := &job{reconciler: n.reconciler, composition: sibling, synthesizer: synthesizer, own: account, preview: true}
+	work := &job{
+		reconciler: n.reconciler, composition: sibling.DeepCopy(), synthesizer: synthesizer, preview: true,
+		own: live.ServiceAccount(sibling.Namespace, sibling.Spec.Account()),
+	}
+	work.composition.Spec.Source.Revision, work.composition.Spec.PinnedPlan = n.source.Revision, nil
 	if work.target, err = n.accessTo(ctx, n.enforced.Target.Account, n.status.Applied.Cluster); err != nil {
-		return nil, false
+		return nil
 	}
 	content := work.do(ctx).content
 	if content == nil {
-		return nil, false
+		return nil
 	}
-	wanted.objects = sets.New[plan.ID]()
+	ids := sets.New[plan.ID]()
 	for _, object := range content.Objects {
-		wanted.objects.Insert(object.ID())
+		ids.Insert(object.ID())
 	}
-	n.programs.with(owner, func(s *shelf) { s.preview = wanted })
-	return wanted.objects, true
+	return ids
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -40,7 +41,9 @@ type shelf struct {
 type preview struct {
 	generation int64
 	revision   string
-	objects    sets.Set[plan.ID]
+	// objects is nil if rendering failed; it is not tried again before retryAt.
+	objects sets.Set[plan.ID]
+	retryAt time.Time
 }
 
 func newPrograms(store *plan.Store, limits limits.Limits) *programs {
