@@ -10,8 +10,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
+	"sluice.dev/sluice/internal/convert"
 	"sluice.dev/sluice/internal/limits"
 	"sluice.dev/sluice/internal/manifest"
+	"sluice.dev/sluice/internal/synth"
 	"sluice.dev/sluice/internal/testkit"
 	"sluice.dev/sluice/internal/testkit/kubetest"
 	"sluice.dev/sluice/internal/yamlfile"
@@ -185,6 +187,41 @@ func TestWhatCannotBeCarriedOverIsRefusedByName(t *testing.T) {
 		if loaded, err := load(text); err == nil || !strings.Contains(err.Error(), says) || len(loaded.Objects) > 0 {
 			t.Errorf("%sgot %v, want %q", text, err, says)
 		}
+	}
+}
+
+func TestAValueOfTheWrongShapeNeverCrashesAConversion(t *testing.T) {
+	for _, text := range []string{
+		object(eno, "Symphony", "{variations: [{annotations: {eno.azure.io/a: b}}]}"),
+		object(policy, "PolicyEngine", "{limits: {activeDeadlineSeconds: 9}, sandbox: {provider: browser, browser: {timeoutSeconds: 3}}, cache: {verdictTTLSeconds: 5}}"),
+		object(policy, "PolicyTrigger", "{source: {type: KCP, kcp: {resource: r}}, runTemplate: {cache: {a: b}}}"),
+		object(kogito, "KogitoServerlessPlatform", "{build: {timeout: 3m, tasks: [{kaniko: {registry: {address: r}}}]}, platform: {baseImage: i}, configuration: {type: secret, value: {kind: Secret}}}"),
+		object(kogito, "KogitoServerlessWorkflow", `{keepActive: true, conditions: [{name: a, value: b}], timeouts: [{a: b}], auth: {scheme: oauth2, properties: {basic: b}},
+  secrets: [{metadata: {name: s}, data: {a: b}}], states: [{metadata: [{key: a}], defaultCondition: A, onErrors: [{end: true}]}]}`),
+		object(sonata, "SonataFlowPlatform", "{properties: {flow: [{name: a, value: b}]}, services: {dataIndex: {enabled: false}}, build: {config: {registry: {address: r}}}}"),
+		object(sonata, "SonataFlow", "{"+smallFlow+", persistence: {postgresql: {serviceRef: {name: db}}}, resources: {configMaps: [{configMap: {name: c}}]}}"),
+	} {
+		sources, problems := synth.ReadSources("f.yaml", []byte(text+"---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {a: b}}"), limits.Default())
+		testkit.Must(t, problems.Err())
+		var mutate func(node *yamlfile.Node)
+		mutate = func(node *yamlfile.Node) {
+			original := *node
+			for _, wrong := range []yamlfile.Node{{}, {Kind: yamlfile.String, Text: "x"}, {Kind: yamlfile.Map}, {Kind: yamlfile.List, Items: []*yamlfile.Node{{}}}} {
+				*node = wrong
+				if converted, problems := convert.Convert(sources[0], sources); (len(converted) == 0) == (problems.Err() == nil) {
+					t.Errorf("%s gave %d objects and %v", sources[0].JSON(), len(converted), problems)
+				}
+			}
+			*node = original
+			for _, item := range node.Items {
+				mutate(item)
+			}
+			for _, field := range node.Fields {
+				mutate(field.Value)
+			}
+		}
+		mutate(sources[0].Root.Get("metadata"))
+		mutate(sources[0].Root.Get("spec"))
 	}
 }
 

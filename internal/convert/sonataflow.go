@@ -133,6 +133,9 @@ func convertSonataFlowPlatform(c *conversion) {
 	c.refuse("spec.eventing", noKnative, "give each workflow the broker's address in spec.sink.uri")
 	c.refuse("spec.persistence", "Sluice sets persistence for each workflow", "move it to the workflows' spec.persistence")
 	c.setAside("spec.services.jobService", "each workflow keeps its own timers")
+	if c.is("spec.services.dataIndex", yamlfile.Map) && c.get("spec.services.dataIndex.enabled") == nil {
+		c.set("spec.services.dataIndex.enabled", c.text("true")) // Naming the service turns it on.
+	}
 	c.refuseIfEnabled("spec.services.dataIndex", "Sluice has no Data Index or its GraphQL interface", "remove it, and read instances from each workflow's REST interface")
 	c.finish("spec.services")
 	c.refuseIfEnabled("spec.monitoring", "Sluice makes no ServiceMonitor", "remove it, and scrape the workflows' metrics yourself")

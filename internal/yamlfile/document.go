@@ -57,7 +57,7 @@ func ParseLastWins(name string, raw []byte, lim limits.Limits) ([]Document, Prob
 // parseText gives JSON its own parser, since YAML refuses some of it, such as
 // surrogate pairs, and is several times slower.
 func parseText(name string, text []byte, lim limits.Limits) ([]*Node, Problems) {
-	if start := bytes.TrimLeft(text, " \t\n"); len(start) > 0 && (start[0] == '{' || start[0] == '[') {
+	if start := bytes.TrimLeft(text, " \t\n"); len(start) > 0 && (start[0] == '{' || start[0] == '[' || start[0] == '/') {
 		problems := checkJSON(name, text, lim)
 		if len(problems) == 0 {
 			return parseJSON(name, text, lim)

@@ -44,16 +44,36 @@ func syntaxProblem(name string, text []byte, err error, lim limits.Limits) Probl
 	line := lineOf(text, number)
 	indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]
 	at := Position{Line: number, Column: len(indent) + 1}
-	if tab := strings.IndexByte(indent, '\t'); tab >= 0 {
-		return NewProblem(name, Position{Line: number, Column: tab + 1}, "invalid YAML: the line is indented with a tab", "indent with spaces")
-	}
-	if strings.HasPrefix(line, "<<<<<<<") || strings.HasPrefix(line, "=======") || strings.HasPrefix(line, ">>>>>>>") {
-		return NewProblem(name, at, "the file holds the markers of a merge conflict", "resolve the conflict")
+	// After a colon with no space the parser reads on, and fails a line later.
+	for _, suspect := range []int{number, number - 1} {
+		if problem, ok := commonSlip(name, suspect, lineOf(text, suspect), suspect == number); ok {
+			return problem
+		}
 	}
 	if offset := culprit(line, message); offset >= 0 {
 		at.Column = utf8.RuneCountInString(line[:offset]) + 1
 	}
 	return NewProblem(name, at, "invalid YAML: "+message, syntaxRemedy(message))
+}
+
+// commonSlip recognises what editors and pasting leave on a line, which the parser describes poorly.
+func commonSlip(name string, number int, line string, failedHere bool) (Problem, bool) {
+	problem := func(offset int, message, remedy string) (Problem, bool) {
+		return NewProblem(name, Position{Line: number, Column: utf8.RuneCountInString(line[:offset]) + 1}, message, remedy), true
+	}
+	content := strings.TrimLeft(line, " ")
+	switch {
+	case strings.Contains(line, ":\u00a0"):
+		return problem(strings.Index(line, ":\u00a0")+1, "invalid YAML: a no-break space (U+00A0) follows the colon", "use a plain space")
+	case !failedHere:
+	case strings.HasPrefix(content, "\t"):
+		return problem(len(line)-len(content), "invalid YAML: the line is indented with a tab", "indent with spaces")
+	case strings.HasPrefix(line, "<<<<<<<") || strings.HasPrefix(line, "=======") || strings.HasPrefix(line, ">>>>>>>"):
+		return problem(0, "the file holds the markers of a merge conflict", "resolve the conflict")
+	case strings.HasPrefix(line, "```"):
+		return problem(0, "the file holds a Markdown code fence", "remove the lines that start with ```")
+	}
+	return Problem{}, false
 }
 
 func syntaxRemedy(message string) string {
