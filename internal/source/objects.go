@@ -83,10 +83,15 @@ func (m *Mirror) commitsNamed(revision string) ([]string, error) {
 		if !strings.HasPrefix(hash.String(), revision) || slices.Contains(commits, hash.String()) {
 			continue
 		}
-		if _, err := store.EncodedObject(plumbing.CommitObject, hash); err == nil {
-			commits = append(commits, hash.String())
-		} else if !errors.Is(err, plumbing.ErrObjectNotFound) {
+		if errors.Is(store.HasEncodedObject(hash), plumbing.ErrObjectNotFound) {
+			continue
+		}
+		found, err := store.EncodedObject(plumbing.AnyObject, hash)
+		if err != nil {
 			return nil, err
+		}
+		if found.Type() == plumbing.CommitObject {
+			commits = append(commits, hash.String())
 		}
 	}
 	return commits, nil

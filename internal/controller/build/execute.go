@@ -42,13 +42,6 @@ func (b *builds) execute(ctx context.Context, run *v1.BuildRun, ready prepared, 
 	if err != nil {
 		return nil, err
 	}
-	for _, problem := range problems.Warnings() {
-		warning := report.Annotation{Level: report.Warning, File: problem.File, Line: problem.Line, Column: problem.Column, Message: problem.Message}
-		if problem.Remedy != "" {
-			warning.Message += "; " + problem.Remedy
-		}
-		result.Annotations = append(result.Annotations, warning)
-	}
 	result.Annotations = append(result.Annotations, files.warnings()...)
 	if err := b.trimCaches(context.WithoutCancel(ctx), run); err != nil {
 		log.FromContext(ctx).Error(err, "could not trim a build's caches")

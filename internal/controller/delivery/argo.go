@@ -25,8 +25,9 @@ import (
 )
 
 var (
-	argoVersion  = schema.GroupVersion{Group: "argoproj.io", Version: "v1alpha1"}
-	workflowKind = argoVersion.WithKind(v1.BuildKindArgo)
+	argoVersion = schema.GroupVersion{Group: "argoproj.io", Version: "v1alpha1"}
+	// ArgoWorkflow is the kind of a build that Argo runs.
+	ArgoWorkflow = argoVersion.WithKind(v1.BuildKindArgo)
 	templateKind = argoVersion.WithKind("WorkflowTemplate")
 )
 
@@ -90,7 +91,7 @@ func (a *argo) connect(ctx context.Context) error {
 	if a.watching {
 		return nil
 	}
-	for _, kind := range []schema.GroupVersionKind{workflowKind, templateKind} {
+	for _, kind := range []schema.GroupVersionKind{ArgoWorkflow, templateKind} {
 		if _, err := a.client.RESTMapper().RESTMapping(kind.GroupKind(), kind.Version); meta.IsNoMatchError(err) {
 			return &hold{reason: "ArgoUnavailable", blocked: true, recheck: argoRecheck,
 				message: "spec.workflowTemplateRef needs Argo Workflows, whose CRDs (argoproj.io/v1alpha1) are not installed; install Argo, or build with spec.workflow"}
@@ -99,8 +100,8 @@ func (a *argo) connect(ctx context.Context) error {
 		}
 	}
 	if err := errors.Join(
-		a.cache.IndexField(ctx, metadataOf(workflowKind), ownerIndex, ownerName),
-		a.controller.Watch(eventsource.Kind[client.Object](a.cache, metadataOf(workflowKind), handler.EnqueueRequestsFromMapFunc(owner))),
+		a.cache.IndexField(ctx, metadataOf(ArgoWorkflow), ownerIndex, ownerName),
+		a.controller.Watch(eventsource.Kind[client.Object](a.cache, metadataOf(ArgoWorkflow), handler.EnqueueRequestsFromMapFunc(owner))),
 		a.controller.Watch(eventsource.Kind[client.Object](a.cache, metadataOf(templateKind), usersOf(a.client, templateKind.Kind))),
 	); err != nil {
 		return fmt.Errorf("watching Argo's kinds: %w", err)
@@ -116,20 +117,20 @@ func (a *argo) list(ctx context.Context, delivery types.NamespacedName) ([]clien
 	if !watching {
 		return nil, nil
 	}
-	workflows := metadataListOf(workflowKind)
+	workflows := metadataListOf(ArgoWorkflow)
 	if err := a.cache.List(ctx, workflows, client.InNamespace(delivery.Namespace), client.MatchingFields{ownerIndex: delivery.Name}); err != nil {
 		return nil, err
 	}
 	listed := make([]client.Object, len(workflows.Items))
 	for i := range workflows.Items {
-		workflows.Items[i].SetGroupVersionKind(workflowKind)
+		workflows.Items[i].SetGroupVersionKind(ArgoWorkflow)
 		listed[i] = &workflows.Items[i]
 	}
 	return listed, nil
 }
 
 func (a *argo) get(ctx context.Context, key types.NamespacedName) (*build, error) {
-	workflow := objectOf(workflowKind)
+	workflow := objectOf(ArgoWorkflow)
 	if err := a.api.Get(ctx, key, workflow); meta.IsNoMatchError(err) {
 		return nil, nil
 	} else if err != nil {
@@ -161,7 +162,7 @@ func (a *argo) create(ctx context.Context, order buildOrder) (*build, error) {
 		parameters = append(parameters, map[string]any{"name": name, "value": input[name]})
 	}
 	order.meta.Labels[publishedLabel] = published
-	workflow := objectOf(workflowKind)
+	workflow := objectOf(ArgoWorkflow)
 	setMeta(workflow, order.meta)
 	workflow.Object["spec"] = map[string]any{
 		"workflowTemplateRef": map[string]any{"name": published},

@@ -112,7 +112,7 @@ func (t *templates) restore(ctx context.Context, published, template *unstructur
 
 // prune deletes the old copies that no unrecorded Workflow runs.
 func (t *templates) prune(ctx context.Context, template metav1.Object, current string) error {
-	copies, running := metadataListOf(templateKind), metadataListOf(workflowKind)
+	copies, running := metadataListOf(templateKind), metadataListOf(ArgoWorkflow)
 	namespace := client.InNamespace(template.GetNamespace())
 	if err := t.api.List(ctx, copies, namespace, client.MatchingLabels{v1.BuildTemplateAnnotation: kit.LabelValue(template.GetName())}); err != nil {
 		return fmt.Errorf("listing published templates: %w", err)

@@ -97,6 +97,18 @@ func Unfinished(status *v1.ProjectDeliveryStatus) *v1.Attempt {
 	return nil
 }
 
+// PhaseOf returns the phase of the named build, or "" if status does not know it.
+func PhaseOf(status *v1.ProjectDeliveryStatus, build string) v1.AttemptPhase {
+	for _, attempt := range attempts(status) {
+		for _, outcome := range outcomes(attempt) {
+			if outcome.WorkflowName == build {
+				return outcome.Phase
+			}
+		}
+	}
+	return ""
+}
+
 // mentioned maps the name of each build that status knows to whether its outcome is recorded.
 func mentioned(status *v1.ProjectDeliveryStatus) map[string]bool {
 	recorded := map[string]bool{}
@@ -278,6 +290,23 @@ func nextPoint(delivery *v1.ProjectDelivery) string {
 		}
 	}
 	return ""
+}
+
+// failedPoint returns the latest attempt of the first listed revision for which that one failed, or nil.
+func failedPoint(delivery *v1.ProjectDelivery) *v1.Attempt {
+	if delivery.Spec.Source.Point == nil {
+		return nil
+	}
+	latest := map[string]*v1.Attempt{}
+	for _, attempt := range delivery.Status.Points {
+		latest[attempt.Revision] = &attempt
+	}
+	for _, revision := range delivery.Spec.Source.Point.Revisions {
+		if attempt := latest[revision]; attempt != nil && attempt.Phase.Finished() && attempt.Phase != v1.AttemptSucceeded {
+			return attempt
+		}
+	}
+	return nil
 }
 
 func progressOf(attempt *v1.Attempt) string {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+
 	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/controller/kit"
 )
@@ -28,9 +30,41 @@ func retryOf(delivery *v1.ProjectDelivery, name string) (v1.Attempt, bool) {
 	return v1.Attempt{}, false
 }
 
+// RetrySubject returns the name of the build or Release that a person who asks
+// for a retry means: whichever failed, and otherwise the latest build.
+func RetrySubject(delivery *v1.ProjectDelivery) (string, error) {
+	status := &delivery.Status
+	if running := Unfinished(status); running != nil {
+		return "", fmt.Errorf("the build %s has not finished; wait for it, or run `sluice cancel %s`", running.WorkflowName, delivery.Name)
+	}
+	if failed := failedPoint(delivery); failed != nil {
+		return failed.WorkflowName, nil
+	}
+	built := pastOfSource(delivery).latest
+	if built == nil {
+		return "", fmt.Errorf("nothing has been built of the newest state of %s yet: %s", delivery.Name, status.Message)
+	}
+	if built.Phase == v1.AttemptSucceeded && status.Source.Release != "" {
+		if release := status.Release; !release.Phase.Finished() {
+			return "", fmt.Errorf("the Release %s has not finished; wait for it, or run `sluice cancel %s`", release.Name, delivery.Name)
+		} else if release.Phase != v1.ReleaseSucceeded || built.WorkflowName == "" {
+			return release.Name, nil
+		}
+	}
+	if built.WorkflowName == "" {
+		return "", fmt.Errorf("%s has no build and no Release to repeat", delivery.Name)
+	}
+	return built.WorkflowName, nil
+}
+
 // retry acts on the retry annotation, and reports whether that took the pass.
 func (p *pass) retry(ctx context.Context) (handled bool, err error) {
 	name := p.delivery.Annotations[v1.RetryAnnotation]
+	if name == "" && meta.IsStatusConditionFalse(p.status.Conditions, v1.DeliveryConditionRetry) {
+		// A refused request that is withdrawn may be made again.
+		p.status.LastHandledRetry = ""
+		p.conditions().Remove(v1.DeliveryConditionRetry)
+	}
 	if name == "" || name == p.status.LastHandledRetry {
 		return false, nil
 	}

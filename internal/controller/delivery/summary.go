@@ -102,16 +102,8 @@ func pointStanding(delivery *v1.ProjectDelivery) standing {
 			return standing{v1.DeliveryReleasing, "Releasing", "the next revision is about to be released"}
 		}
 	}
-	for _, revision := range delivery.Spec.Source.Point.Revisions {
-		for _, point := range slices.Backward(status.Points) {
-			if point.Revision != revision {
-				continue
-			}
-			if point.Phase != v1.AttemptSucceeded {
-				return buildFailed(delivery.Name, outcomeOf(&point))
-			}
-			break
-		}
+	if failed := failedPoint(delivery); failed != nil {
+		return buildFailed(delivery.Name, outcomeOf(failed))
 	}
 	if len(delivery.Spec.Stages) > 0 && status.Release != nil {
 		return releaseStanding(delivery.Name, status.Release)

@@ -1,0 +1,64 @@
+package source_test
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"sluice.dev/sluice/internal/source"
+	"sluice.dev/sluice/internal/testkit"
+)
+
+func TestIdentityChangesExactlyWithWhatIsSelected(t *testing.T) {
+	repo := testkit.NewRepo(t)
+	base := repo.Commit("base", testkit.Files{"app/x.yaml": "x", "app/deep/y.go": "y", "application/z": "z", "docs/a.md": "a", "go.mod": "m", "pages/[id]/p": "p"})
+	from := func(change func()) string {
+		repo.Git("reset", "--hard", base)
+		change()
+		return repo.Commit("change", nil)
+	}
+	write := func(name string) string {
+		return from(func() { testkit.WriteFiles(t, repo.Dir, testkit.Files{name: "new"}) })
+	}
+	changes := map[string]string{
+		"nothing": from(func() {}), "docs": write("docs/a.md"), "deep": write("app/deep/y.go"), "neighbour": write("application/z"),
+		"module": write("go.mod"), "page": write("pages/[id]/p"), "created": write("later/file"),
+		"moved out": from(func() { repo.Git("mv", "app/x.yaml", "docs/x.yaml") }),
+		"mode":      from(func() { testkit.Must(t, os.Chmod(filepath.Join(repo.Dir, "app/x.yaml"), 0o755)) }),
+	}
+	mirror := open(t, repo.Dir)
+	for pattern, noticed := range map[string][]string{
+		"app":         {"deep", "moved out", "mode"},
+		"./app/":      {"deep", "moved out", "mode"},
+		"app/**":      {"deep", "moved out", "mode"},
+		"app/*.yaml":  {"moved out", "mode"},
+		"**/*.go":     {"deep"},
+		"*/deep":      {"deep"},
+		"go.mod":      {"module"},
+		"{docs,go.*}": {"docs", "module", "moved out"},
+		"pages/[id]":  {"page"},
+		"later":       {"created"},
+		".":           {"docs", "deep", "neighbour", "module", "page", "created", "moved out", "mode"},
+	} {
+		before := must(mirror.Identity(t.Context(), base, []string{pattern}))(t)
+		for change, commit := range changes {
+			changed := must(mirror.Identity(t.Context(), commit, []string{pattern}))(t) != before
+			if changed != slices.Contains(noticed, change) {
+				t.Errorf("with %s, the change %q is noticed: %t", pattern, change, changed)
+			}
+		}
+	}
+	if must(mirror.Identity(t.Context(), base, []string{"app", "docs"}))(t) != must(mirror.Identity(t.Context(), base, []string{"docs/", "app/**", "app/deep"}))(t) {
+		t.Error("the order or spelling of paths changes the identity")
+	}
+	if got := must(mirror.Identity(t.Context(), base, nil))(t); got != base {
+		t.Errorf("with no paths the identity is %s, want the revision", got)
+	}
+}
+
+func TestPatternsThatCannotMatchAreRefused(t *testing.T) {
+	for pattern, phrase := range map[string]string{"../x": "leaves the repository", "!docs": "exclusion", "a[": "not a valid glob"} {
+		wantFailure(t, source.CheckPattern(pattern), source.InvalidPath, phrase)
+	}
+}
