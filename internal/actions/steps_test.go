@@ -27,6 +27,14 @@ func TestDefaultVariablesDescribeTheRunAndCannotBeOverridden(t *testing.T) {
 	r.run(request).passes().prints("true true CI a sluice team abc tag v1", `{"z":1,"a":2}`, "__run_2 north []")
 }
 
+func TestEachStepHasFreshEnvironmentFilesAtPathsOfItsOwn(t *testing.T) {
+	newRig(t, nil).build(steps(
+		"{id: a, run: echo path=$GITHUB_OUTPUT >> $GITHUB_OUTPUT; rm $GITHUB_ENV}",
+		`run: test "${{ steps.a.outputs.path }}" != $GITHUB_OUTPUT -a ! -s $GITHUB_OUTPUT -a -f $GITHUB_ENV; rm -r $(dirname $GITHUB_ENV)`,
+		"run: test -f $GITHUB_PATH",
+	)).passes()
+}
+
 func TestAnchorsShareStepsAndAJobsEnvEndsWithIt(t *testing.T) {
 	newRig(t, nil).build(`
 jobs:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"os"
 	"runtime"
+	"strconv"
 	"strings"
 
 	"sluice.dev/sluice/internal/actions/expr"
@@ -38,6 +39,8 @@ func (s *scope) status() expr.Status {
 
 // frame is one execution of a step, or of an action's pre or post.
 type frame struct {
+	// files is the folder of the frame's environment files.
+	files  string
 	github *expr.Object
 	// env is what the step and its enclosing actions add to the job's.
 	env     *expr.Object
@@ -49,20 +52,6 @@ type frame struct {
 	assigned int
 }
 
-// The environment files, by their names in the github context.
-const (
-	envFile     = "env"
-	pathFile    = "path"
-	outputFile  = "output"
-	stateFile   = "state"
-	summaryFile = "step_summary"
-)
-
-var environmentFiles = []string{envFile, pathFile, outputFile, stateFile, summaryFile}
-
-// environmentFile is the same for all steps of a job, since nothing that a step starts outlives it.
-func environmentFile(name string) string { return runnerDir + "/" + name }
-
 // newFrame takes a nil task for expressions that belong to no step.
 func (r *runner) newFrame(s *scope, t *task) *frame {
 	f := &frame{env: s.env, outputs: expr.NewObject(), spelling: map[string]string{}, github: overlay(member(r.spec.Contexts, "github").Object())}
@@ -71,9 +60,10 @@ func (r *runner) newFrame(s *scope, t *task) *frame {
 	set("workspace", r.folders.abs(workspaceDir))
 	set("event_path", r.folders.abs(eventFile))
 	if t != nil {
-		f.state = t.state
+		r.frames++
+		f.files, f.state = runnerDir+"/step-"+strconv.Itoa(r.frames), t.state
 		for _, name := range environmentFiles {
-			set(name, r.folders.abs(environmentFile(name)))
+			set(name, r.folders.abs(f.files+"/"+name))
 		}
 		set("action", t.name)
 	}

@@ -98,11 +98,11 @@ type runner struct {
 	// fetched maps a repository and ref to its folder.
 	fetched map[string]string
 	// names counts the uses of each name, for github.action.
-	names map[string]int
-	// blank holds the environment files that exist and are empty. Most steps
-	// write to none, and making five files costs as much as starting a shell.
+	names  map[string]int
+	frames int
+	// spare is the last step's folder of environment files, and blank those in it that are still empty.
+	spare   string
 	blank   map[string]bool
-	scripts int
 	steps   []report.Step
 	summary string
 }

@@ -36,8 +36,7 @@ func (r *runner) runScript(ctx context.Context, s *scope, t *task, f *frame) err
 	if err != nil {
 		return err
 	}
-	r.scripts++
-	file := fmt.Sprintf("%s/script-%d%s", runnerDir, r.scripts, chosen.extension)
+	file := f.files + "-script" + chosen.extension
 	if err := r.createFile(file, chosen.prologue+script+chosen.epilogue); err != nil {
 		return err
 	}
