@@ -73,14 +73,18 @@ func (e *Engine) Run(ctx context.Context, request Request) Result {
 func (e *Engine) newRun(request Request) *run {
 	r := &run{
 		Engine: e, request: request,
-		dir:    filepath.Join(e.options.WorkDir, "run-"+strings.ToLower(rand.Text()[:12])),
+		dir:    filepath.Join(e.options.WorkDir, "sluice-run-"+strings.ToLower(rand.Text()[:12])),
 		remote: remote.NewResolver(e.mirrors, e.options.ActionsURL),
 		slots:  make(chan struct{}, e.options.ParallelJobs),
 	}
 	if request.Workflow.Mode != Gate {
 		r.cleanup = e.options.Cleanup // a cancelled gate has denied, and has nothing left to do
 	}
-	r.masks.Add(slices.Collect(maps.Values(request.Secrets))...)
+	for name, secret := range request.Secrets {
+		if !strings.EqualFold(name, job.DebugSetting) { // a switch, which would hide every "true"
+			r.masks.Add(secret)
+		}
+	}
 	r.builtins = allBuiltins(standard.Run{
 		Checkout:  request.Checkout,
 		Artifacts: cmp.Or[blob.Store](request.Artifacts, blob.Folder(r.dir)),

@@ -62,6 +62,14 @@ func TestAnnotationsAndSummariesReachTheResult(t *testing.T) {
 	}
 }
 
+func TestDebugCommandsShowOnlyWhenAskedFor(t *testing.T) {
+	r := newRig(t, nil)
+	request := r.request(actions.Build, steps(`run: echo "::debug::true $RUNNER_DEBUG"`))
+	r.run(request).passes().prints()
+	request.Secrets = map[string]string{"ACTIONS_STEP_DEBUG": "true"}
+	r.run(request).passes().prints("Debug: true 1")
+}
+
 func TestSecretsAreHiddenHoweverTheyAreWritten(t *testing.T) {
 	r := newRig(t, nil)
 	request := r.request(actions.Build, "\nenv: {S: '${{ secrets.S }}', M: '${{ secrets.M }}'}"+steps(`name: uses ${{ secrets.S }}

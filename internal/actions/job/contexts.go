@@ -117,9 +117,11 @@ func (r *runner) runnerFacts() map[string]string {
 	return facts
 }
 
+// DebugSetting is the secret or variable that makes debug commands show.
+const DebugSetting = "ACTIONS_STEP_DEBUG"
+
 func (r *runner) debugging() bool {
-	const setting = "ACTIONS_STEP_DEBUG"
-	value := cmp.Or(member(member(r.spec.Contexts, "secrets"), setting).String(), member(member(r.spec.Contexts, "vars"), setting).String())
+	value := cmp.Or(member(member(r.spec.Contexts, "secrets"), DebugSetting).String(), member(member(r.spec.Contexts, "vars"), DebugSetting).String())
 	return strings.EqualFold(value, "true")
 }
 

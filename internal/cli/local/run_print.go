@@ -21,7 +21,9 @@ import (
 // progress to standard error. With -o json, standard output has only the result.
 type runPrinter struct {
 	out, progress, logs styledWriter
-	json                bool
+	// batch gathers lines for logs, and is flushed before anything else is written.
+	batch *batchWriter
+	json  bool
 	// names maps a job's key to the name that prefixes its lines.
 	names map[string]string
 }
@@ -57,6 +59,7 @@ func newRunPrinter(cmd *cobra.Command, format command.Format) *runPrinter {
 	if p.logs = p.out; p.json {
 		p.logs = p.progress
 	}
+	p.batch = newBatchWriter(p.logs.Writer)
 	return p
 }
 
@@ -72,11 +75,13 @@ func (p *runPrinter) observer() actions.Observer {
 	prefix := func(w styledWriter, key string) string { return w.Accent("[" + p.names[key] + "]") }
 	return actions.Observer{
 		Job: func(job report.Job) {
+			p.batch.flush()
 			if p.names[job.Key] = term.Line(job.Name); job.Status == report.Queued {
 				p.progress.line("%s %s", prefix(p.progress, job.Key), term.Line(job.Reason))
 			}
 		},
 		Step: func(key string, step report.Step) {
+			p.batch.flush()
 			w := p.progress
 			if step.Status == report.Running {
 				w.line("%s %s", prefix(w, key), w.Bold("▶ "+term.Line(step.Name)))
@@ -84,7 +89,7 @@ func (p *runPrinter) observer() actions.Observer {
 				w.line("%s %s %s %s", prefix(w, key), w.mark(step.Progress), term.Line(step.Name), w.Dim("("+describe(step.Progress)+")"))
 			}
 		},
-		Log: func(key string, _ int, line string) { p.logs.line("%s | %s", prefix(p.logs, key), term.Text(line)) },
+		Log: func(key string, _ int, line string) { p.batch.write(prefix(p.logs, key), " | ", term.Text(line), "\n") },
 	}
 }
 
@@ -101,6 +106,7 @@ func describe(progress report.Progress) string {
 
 // finish prints the result, with the decision of a gate.
 func (p *runPrinter) finish(result actions.Result, decision *actions.Decision) error {
+	p.batch.flush()
 	if p.json {
 		encoder := json.NewEncoder(p.out)
 		encoder.SetIndent("", "  ")
