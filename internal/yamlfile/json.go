@@ -11,7 +11,7 @@ import (
 	"sluice.dev/sluice/internal/limits"
 )
 
-// checkJSON reports why text is not a series of JSON values.
+// checkJSON reports why text is not a series of JSON objects and arrays.
 func checkJSON(name string, text []byte, lim limits.Limits) Problems {
 	if json.Valid(text) {
 		return nil
@@ -29,6 +29,9 @@ func checkJSON(name string, text []byte, lim limits.Limits) Problems {
 				"invalid JSON: the text ends in the middle of a value", "close every quote and bracket")
 		case err != nil:
 			return Problems{jsonProblem(name, text, start, lim)}
+		case value[0] != '{' && value[0] != '[':
+			return failure(name, positionOf(text, int(decoder.InputOffset())-len(value)),
+				"invalid JSON: more follows the closing bracket", "remove it, or remove a bracket that closes too early")
 		}
 	}
 }
