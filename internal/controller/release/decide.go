@@ -71,7 +71,7 @@ func (w *world) advance(release *v1.Release) {
 		case release.Spec.Cancel:
 			w.stop(release, spec, stage, v1.StageFailed, cancelledMessage)
 		case w.configured(stage.Composition) == nil:
-			w.stop(release, spec, stage, v1.StageSuperseded, "the stage was removed from the delivery")
+			w.stop(release, spec, stage, v1.StageSuperseded, "removed from the delivery")
 		default:
 			w.followStage(release, spec, stage)
 		}
@@ -99,6 +99,9 @@ func (w *world) supersede(release, by *v1.Release) {
 func (w *world) stop(release *v1.Release, spec v1.Stage, stage *v1.StageStatus, phase v1.StagePhase, message string) {
 	if composition := w.compositions[stage.Composition]; stage.Rollback == nil && w.holds(composition, release, specFor(release, spec)) {
 		w.follow(&stage.Rollout, release, composition, timeoutOf(spec))
+	}
+	if stage.AllowedTime != nil && stage.Rollback == nil {
+		message += " after its plan was allowed and before it was verified"
 	}
 	w.end(&stage.Rollout, phase, message)
 }

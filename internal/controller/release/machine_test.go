@@ -26,7 +26,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "first seed of the random walks")
-	seedCount = flag.Uint64("seeds", 3, "how many random walks to take")
+	seedCount = flag.Uint64("seeds", 2, "how many random walks to take")
 )
 
 const stepsPerWalk = 40

@@ -134,10 +134,11 @@ func phaseOf(stage v1.StageStatus) v1.ReleasePhase {
 
 func reasonOf(release *v1.Release) string {
 	stages := release.Status.Stages
+	cancelled := func(stage v1.StageStatus) bool { return strings.HasPrefix(stage.Message, cancelledMessage) }
 	switch {
 	case slices.ContainsFunc(stages, rollbackFailed):
 		return v1.ConditionRollbackFailed
-	case release.Status.Phase == v1.ReleaseFailed && slices.ContainsFunc(stages, func(stage v1.StageStatus) bool { return stage.Message == cancelledMessage }):
+	case release.Status.Phase == v1.ReleaseFailed && slices.ContainsFunc(stages, cancelled):
 		return "Cancelled"
 	default:
 		return string(release.Status.Phase)
