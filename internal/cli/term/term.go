@@ -20,10 +20,10 @@ func IsTerminal[S any](stream S) bool {
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
-// Width returns the number of columns of w, or 0 when it is not a terminal.
+// Width returns the number of columns of w, or 0 when it is not a terminal with a cursor to move.
 func Width(w io.Writer) int {
 	file, ok := w.(*os.File)
-	if !ok {
+	if !ok || os.Getenv("TERM") == "dumb" {
 		return 0
 	}
 	width, _, err := term.GetSize(int(file.Fd()))
