@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -91,4 +92,25 @@ func (a *app) dial(kubeconfig, kubeContext string) (*connection, error) {
 		return nil, fmt.Errorf("connecting to %s: %w", config.Host, err)
 	}
 	return &connection{WithWatch: api, config: config, namespace: namespace}, nil
+}
+
+// in returns the connection for another namespace.
+func (c *connection) in(namespace string) *connection {
+	moved := *c
+	moved.namespace = namespace
+	return &moved
+}
+
+// placeFlags repeats, for a command that the user is invited to run, the flags that say where things are.
+func (a *app) placeFlags(namespace string) string {
+	if namespace == metav1.NamespaceDefault && !a.usesCluster() {
+		namespace = ""
+	}
+	var flags string
+	for _, flag := range [][2]string{{"namespace", namespace}, {"data-dir", a.dataDir}, {"kubeconfig", a.kubeconfig}, {"context", a.kubeContext}} {
+		if flag[1] != "" {
+			flags += " --" + flag[0] + " " + shellWord(flag[1])
+		}
+	}
+	return flags
 }

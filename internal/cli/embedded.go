@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,27 +35,25 @@ type embedded struct {
 	settings *manager.Settings
 	// ownFiles is true for a command that only runs the files of the user who started it.
 	ownFiles bool
+	// warnings, when set, replaces the standard error for them.
+	warnings io.Writer
+	// prepare runs before the control plane says that it is ready.
+	prepare func(context.Context, *connection) error
 }
 
 func newEmbedded(a *app, cmd *cobra.Command, listen string) *embedded {
 	e := &embedded{app: a, cmd: cmd, settings: manager.NewSettings(cmd.Flags())}
+	e.prepare = func(context.Context, *connection) error { return nil }
 	cmd.Flags().StringVar(&e.listen, "listen", listen, "address for served workflows, webhooks, logs and health checks")
 	return e
 }
 
 // run starts the API, the controllers and the listener, calls use once all are ready, and stops them when it returns.
 func (e *embedded) run(ctx context.Context, dir datadir.Dir, use func(context.Context, *connection) error) (err error) {
-	// A running control plane probably holds the port too, and its folder is the clearer message.
-	if _, err := dir.Running(); err == nil || errors.Is(err, datadir.ErrStarting) {
-		if lock, err := dir.Acquire(); err != nil {
-			return exit.Usage(err)
-		} else if err := lock.Release(); err != nil {
-			return err
-		}
-	}
 	front, err := listener.Open(e.listen)
 	if err != nil {
-		return exit.Usage(err)
+		// If what holds the port is a control plane on this very folder, that is the clearer message.
+		return exit.Usage(cmp.Or(dir.InUse(), err))
 	}
 	defer front.Close()
 	lock, err := dir.Acquire()
@@ -63,18 +62,21 @@ func (e *embedded) run(ctx context.Context, dir datadir.Dir, use func(context.Co
 	}
 	defer func() { err = errors.Join(err, lock.Release()) }()
 
-	log := captureLogs(dir)
-	return e.app.runAPI(ctx, dir, log, func(ctx context.Context, config *rest.Config) error {
+	return e.app.runAPI(ctx, dir, captureLogs(dir), func(ctx context.Context, config *rest.Config) error {
 		if err := install.CRDs(ctx, config); err != nil {
 			return err
 		}
+		conn, err := e.app.dial(dir.Path(datadir.Kubeconfig), "")
+		if err != nil {
+			return err
+		}
+		conn.endpoint = datadir.Endpoint{URL: front.URL, Token: front.Token, PID: os.Getpid()}
 		return e.runControllers(ctx, config, dir, front, func(ctx context.Context) error {
-			front.MarkReady()
-			if err := lock.Publish(datadir.Endpoint{URL: front.URL, Token: front.Token, PID: os.Getpid()}); err != nil {
+			if err := e.prepare(ctx, conn); err != nil {
 				return err
 			}
-			conn, err := e.app.connectEmbedded(ctx, dir)
-			if err != nil {
+			front.MarkReady()
+			if err := lock.Publish(conn.endpoint); err != nil {
 				return err
 			}
 			return use(ctx, conn)
@@ -88,7 +90,7 @@ func (e *embedded) runControllers(ctx context.Context, config *rest.Config, dir 
 	group, ctx := errgroup.WithContext(ctx)
 	host := manager.Host{
 		Dir: dir, Embedded: true, OwnFiles: e.ownFiles, URL: front.URL, Public: front.Public, Private: front.Private,
-		Warn: func(message string) { warn(e.cmd.ErrOrStderr(), message) },
+		Warn: func(message string) { warn(cmp.Or(e.warnings, e.cmd.ErrOrStderr()), message) },
 	}
 	group.Go(func() error {
 		return manager.Run(ctx, config, e.settings, host, func() error {

@@ -8,25 +8,45 @@ import (
 	"github.com/spf13/cobra"
 
 	"sluice.dev/sluice/internal/cli/exit"
+	"sluice.dev/sluice/internal/cli/term"
 	"sluice.dev/sluice/internal/datadir"
+	"sluice.dev/sluice/internal/manifest"
 )
 
 var _ = register(newUpCommand)
 
 func newUpCommand(a *app) *cobra.Command {
+	var paths []string
 	cmd := &cobra.Command{
 		Use:   "up",
 		Short: "Run the embedded control plane",
-		Args:  cobra.NoArgs,
+		Long: `Run a Kubernetes API with Sluice's controllers in this process, until Ctrl-C.
+Everything is kept in the data folder, which also gets a kubeconfig for kubectl.`,
+		Example: `  sluice up
+  sluice up -f sluice.yaml --listen 127.0.0.1:8080`,
+		Args: cobra.NoArgs,
 	}
+	addFileFlag(cmd, &paths)
 	plane := newEmbedded(a, cmd, "127.0.0.1:7480")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		dir, err := datadir.Resolve(a.dataDir)
+		dir, err := a.embeddedDir(cmd)
 		if err != nil {
-			return exit.Usage(err)
+			return err
+		}
+		var objects []manifest.Object
+		if len(paths) > 0 {
+			if objects, err = a.loadManifests(cmd, manifest.Loader{Limits: plane.settings.Limits}, paths...); err != nil {
+				return err
+			}
+		}
+		plane.prepare = func(ctx context.Context, conn *connection) error {
+			return conn.applyAll(ctx, objects, printOutcome(cmd.ErrOrStderr()))
 		}
 		err = plane.run(cmd.Context(), dir, func(ctx context.Context, conn *connection) error {
-			fmt.Fprintln(cmd.OutOrStdout(), "Sluice is ready at", conn.endpoint.URL)
+			out := cmd.OutOrStdout()
+			fmt.Fprintf(out, "Sluice is ready at %s\n", term.PaletteFor(out).Accent(conn.endpoint.URL))
+			fmt.Fprintf(cmd.ErrOrStderr(), "  kubectl: export KUBECONFIG=%s\n  log:     %s\nPress Ctrl-C to stop.\n",
+				shellWord(dir.Path(datadir.Kubeconfig)), term.Line(dir.Path(datadir.Log)))
 			<-ctx.Done()
 			return nil
 		})
@@ -36,4 +56,14 @@ func newUpCommand(a *app) *cobra.Command {
 		return err
 	}
 	return cmd
+}
+
+// embeddedDir is the data folder of a command that has no meaning on a cluster.
+func (a *app) embeddedDir(cmd *cobra.Command) (datadir.Dir, error) {
+	if a.usesCluster() {
+		return "", exit.Usage(fmt.Errorf("`%s` works on the embedded control plane, so drop --kubeconfig and --context; "+
+			"to release to a cluster from here, set spec.cluster in the stage's composition", cmd.CommandPath()))
+	}
+	dir, err := datadir.Resolve(a.dataDir)
+	return dir, exit.Usage(err)
 }

@@ -69,11 +69,7 @@ func (d Dir) claim(file *os.File) error {
 		err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
 	}
 	if errors.Is(err, syscall.EWOULDBLOCK) {
-		holder := ""
-		if endpoint, err := d.readEndpoint(); err == nil {
-			holder = fmt.Sprintf(" (process %d, %s)", endpoint.PID, endpoint.URL)
-		}
-		return fmt.Errorf("the data folder %s is in use: %w%s; stop that one, or choose another folder with --data-dir", d, ErrInUse, holder)
+		return d.inUseError()
 	}
 	if err != nil {
 		return fmt.Errorf("locking the data folder %s: %w", d, err)
@@ -86,6 +82,22 @@ func (d Dir) claim(file *os.File) error {
 		return WriteFile(d.Path(formatFile), []byte(strconv.Itoa(Format)+"\n"))
 	}
 	return d.removeEndpoint()
+}
+
+// InUse returns the error that Acquire would give for a folder in use, and otherwise nil.
+func (d Dir) InUse() error {
+	if _, err := d.Running(); err == nil || errors.Is(err, ErrStarting) {
+		return d.inUseError()
+	}
+	return nil
+}
+
+func (d Dir) inUseError() error {
+	holder := ""
+	if endpoint, err := d.readEndpoint(); err == nil {
+		holder = fmt.Sprintf(" (process %d, %s)", endpoint.PID, endpoint.URL)
+	}
+	return fmt.Errorf("the data folder %s is already in use: %w%s; stop that one, or choose another folder with --data-dir", d, ErrInUse, holder)
 }
 
 // Publish announces that the control plane is ready at endpoint.

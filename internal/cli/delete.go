@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"sluice.dev/sluice/internal/cli/exit"
+	"sluice.dev/sluice/internal/cli/term"
+	"sluice.dev/sluice/internal/limits"
+	"sluice.dev/sluice/internal/manifest"
+)
+
+var _ = register(newDeleteCommand)
+
+type deleteCommand struct {
+	selection
+	paths                     []string
+	all, ignoreNotFound, wait bool
+	timeout                   time.Duration
+	limits                    limits.Limits
+}
+
+func newDeleteCommand(a *app) *cobra.Command {
+	d := &deleteCommand{limits: limits.Default()}
+	cmd := &cobra.Command{
+		Use:   "delete KIND NAME... | KIND/NAME... | -f PATH",
+		Short: "Delete objects",
+		Long:  "Delete objects, and wait until they are gone. A delivery's objects keep running unless their stage says deletionPolicy: Delete.",
+		Example: `  sluice delete delivery greeter
+  sluice delete -f policies/`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			conn, objects, err := d.choose(cmd, a, args)
+			if err != nil {
+				return err
+			}
+			return d.remove(cmd.Context(), cmd, conn, objects)
+		},
+	}
+	addFileFlag(cmd, &d.paths)
+	d.addLabelFlag(cmd.Flags())
+	cmd.Flags().BoolVar(&d.all, "all", false, "delete every object of the kind in the namespace")
+	cmd.Flags().BoolVar(&d.ignoreNotFound, "ignore-not-found", false, "treat an absent object as deleted")
+	cmd.Flags().BoolVar(&d.wait, "wait", true, "wait until the objects are gone")
+	cmd.Flags().DurationVar(&d.timeout, "timeout", 5*time.Minute, "how long to wait")
+	d.limits.AddFlags(cmd.Flags(), limits.FileSizeFlag, limits.FileDepthFlag)
+	return cmd
+}
+
+func (d *deleteCommand) choose(cmd *cobra.Command, a *app, args []string) (*connection, []*unstructured.Unstructured, error) {
+	if len(d.paths) == 0 && len(args) > 0 {
+		conn, targets, err := d.resolve(cmd.Context(), a, args)
+		if err != nil {
+			return nil, nil, err
+		}
+		objects, err := d.name(cmd.Context(), conn, targets, d.all)
+		return conn, objects, err
+	}
+	if len(d.paths) == 0 || len(args) > 0 || d.all || d.labels != "" {
+		return nil, nil, exit.Usage(errors.New("say what to delete in one way: KIND NAME, KIND/NAME, KIND with --selector or --all, or -f PATH"))
+	}
+	loaded, err := a.loadManifests(cmd, manifest.Loader{Limits: d.limits}, d.paths...)
+	if err != nil {
+		return nil, nil, err
+	}
+	conn, err := a.connect(cmd.Context())
+	if err != nil {
+		return nil, nil, err
+	}
+	var objects []*unstructured.Unstructured
+	for _, object := range slices.Backward(inApplyOrder(loaded)) {
+		placed, err := conn.place(object.Unstructured)
+		if err != nil {
+			return nil, nil, fmt.Errorf("deleting %s: %w", nameOf(object), err)
+		}
+		objects = append(objects, placed)
+	}
+	return conn, objects, nil
+}
+
+func (d *deleteCommand) remove(ctx context.Context, cmd *cobra.Command, conn *connection, objects []*unstructured.Unstructured) error {
+	var failures []error
+	var deleted []*unstructured.Unstructured
+	for _, object := range objects {
+		err := conn.Delete(ctx, object.DeepCopy(), client.PropagationPolicy(metav1.DeletePropagationBackground))
+		switch {
+		case err == nil:
+			deleted = append(deleted, object)
+			fmt.Fprintln(cmd.OutOrStdout(), term.Line(nameOf(object)), "deleted")
+		case !d.ignoreNotFound || !apierrors.IsNotFound(err):
+			failures = append(failures, err)
+		}
+	}
+	deadline := time.Now().Add(d.timeout)
+	for _, object := range deleted {
+		if d.wait {
+			failures = append(failures, conn.await(ctx, object, isGone, deadline))
+		}
+	}
+	return errors.Join(failures...)
+}
