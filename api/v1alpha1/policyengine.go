@@ -87,7 +87,7 @@ type PolicyEngineLimits struct {
 	// MaxMemoryBytes is the memory that one step may use. The default is 2 GiB.
 	// +optional
 	MaxMemoryBytes int64 `json:"maxMemoryBytes,omitempty"`
-	// MaxProcesses is how many processes and threads one step may have. The default is 512.
+	// MaxProcesses is how many processes one step may have at once. The default is 512.
 	// +optional
 	MaxProcesses int32 `json:"maxProcesses,omitempty"`
 	// MaxCacheEntries is how many entries of actions/cache the engine keeps for each policy. The default is 512.

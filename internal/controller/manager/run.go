@@ -52,10 +52,12 @@ func (s *runSystem) setup(_ context.Context, _ ctrl.Manager, shared *services) e
 	engine := s.actions
 	engine.Blobs, engine.Limits, engine.Builtins, engine.ActionsDir = shared.Blobs, shared.Limits, shared.Builtins, shared.Dir.Path(datadir.Actions)
 	shared.Executor, err = process.New(process.Options{
-		Dir:      shared.Dir.Path(datadir.Workspaces),
-		Sandbox:  box,
-		Actions:  engine,
-		OwnFiles: shared.OwnFiles,
+		Dir:          shared.Dir.Path(datadir.Workspaces),
+		Sandbox:      box,
+		Actions:      engine,
+		MaxMemory:    s.sandbox.MaxMemory,
+		MaxProcesses: s.sandbox.MaxProcesses,
+		OwnFiles:     shared.OwnFiles,
 	})
 	if err != nil {
 		return err

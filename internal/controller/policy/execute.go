@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -16,11 +17,18 @@ import (
 	"sluice.dev/sluice/internal/controller/gitsource"
 	"sluice.dev/sluice/internal/controller/supervisor"
 	"sluice.dev/sluice/internal/plan"
+	"sluice.dev/sluice/internal/sandbox"
 	"sluice.dev/sluice/internal/source"
 )
 
 // policyEvent is github.event_name in a policy.
 const policyEvent = "policy"
+
+// engineRemedies completes the sandbox's advice: the lower of its flag and the engine's limit applies.
+var engineRemedies = strings.NewReplacer(
+	"--"+string(sandbox.MemoryFlag), "the PolicyEngine's spec.limits.maxMemoryBytes, up to --"+string(sandbox.MemoryFlag),
+	"--"+string(sandbox.ProcessesFlag), "the PolicyEngine's spec.limits.maxProcesses, up to --"+string(sandbox.ProcessesFlag),
+)
 
 func (r *runs) execute(ctx context.Context, run *v1.PolicyWorkflowRun, execution supervisor.Execution, policy *definition, bounds engineLimits) (*report.Run, error) {
 	request := actions.Request{
@@ -42,7 +50,13 @@ func (r *runs) execute(ctx context.Context, run *v1.PolicyWorkflowRun, execution
 	}
 	if checkout := run.Spec.Source; checkout != nil {
 		request.GitHub.SHA = checkout.Revision
-		request.Checkout = func(ctx context.Context, dir string) error { return r.checkOut(ctx, run.Namespace, *checkout, dir) }
+		request.Checkout = func(ctx context.Context, dir string) error {
+			omissions, err := r.checkOut(ctx, run.Namespace, *checkout, dir)
+			for _, omission := range omissions {
+				execution.Observer.Log("", 0, "the checkout is incomplete: "+omission.String())
+			}
+			return err
+		}
 	}
 	result, err := r.Executor.RunWorkflow(ctx, request)
 	if err != nil {
@@ -51,6 +65,7 @@ func (r *runs) execute(ctx context.Context, run *v1.PolicyWorkflowRun, execution
 	if err := r.trimCaches(context.WithoutCancel(ctx), run, bounds); err != nil {
 		log.FromContext(ctx).Error(err, "could not trim a policy's caches")
 	}
+	result.Reason = engineRemedies.Replace(result.Reason)
 	return &result, nil
 }
 
@@ -68,11 +83,10 @@ func (r *runs) planJSON(ctx context.Context, namespace string, ref v1.PlanRef) (
 	return stored.RedactedJSON()
 }
 
-func (r *runs) checkOut(ctx context.Context, namespace string, checkout v1.Checkout, dir string) error {
+func (r *runs) checkOut(ctx context.Context, namespace string, checkout v1.Checkout, dir string) (source.Omissions, error) {
 	mirror, err := gitsource.Open(ctx, r.reader, r.Mirrors, namespace, checkout)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	_, err = mirror.Checkout(ctx, checkout.Revision, dir, source.CheckoutOptions{GitFolder: true})
-	return err
+	return mirror.Checkout(ctx, checkout.Revision, dir, source.CheckoutOptions{GitFolder: true})
 }

@@ -2,6 +2,7 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 
 	"sluice.dev/sluice/internal/actions"
 	"sluice.dev/sluice/internal/executor"
+	"sluice.dev/sluice/internal/limits"
 	"sluice.dev/sluice/internal/sandbox"
 )
 
@@ -20,6 +22,9 @@ type Options struct {
 	Sandbox *sandbox.Sandbox
 	// Actions configures the workflow engine, apart from its folder and its sandbox.
 	Actions actions.Options
+	// MaxMemory and MaxProcesses, when set, are the most that a request may ask for.
+	MaxMemory    limits.Size
+	MaxProcesses int
 	// OwnFiles lets work go on where no sandbox can be had, because it is the user's own.
 	OwnFiles bool
 }
@@ -28,6 +33,7 @@ type Options struct {
 type Executor struct {
 	options Options
 	engine  *actions.Engine
+	refusal error
 }
 
 // New removes the workspaces that a crash left behind.
@@ -36,16 +42,22 @@ func New(options Options) (*Executor, error) {
 		return nil, fmt.Errorf("clearing the workspaces: %w", err)
 	}
 	options.Actions.WorkDir, options.Actions.Sandbox = options.Dir, options.Sandbox
-	return &Executor{options: options, engine: actions.New(options.Actions)}, nil
+	return &Executor{options: options, engine: actions.New(options.Actions), refusal: refusal(options.Sandbox, options.OwnFiles)}, nil
 }
 
 // Name implements executor.Executor.
 func (*Executor) Name() string { return "process" }
 
+// isolator is what the decision to run needs to know of a sandbox.
+type isolator interface {
+	Isolation() sandbox.Isolation
+	Off() bool
+	Reason() string
+}
+
 // refusal is nil unless work would run with no isolation and without the user's consent.
-func (e *Executor) refusal() error {
-	box := e.options.Sandbox
-	if box.Isolation() != sandbox.None || box.Off() || e.options.OwnFiles {
+func refusal(box isolator, ownFiles bool) error {
+	if box.Isolation() != sandbox.None || box.Off() || ownFiles {
 		return nil
 	}
 	return fmt.Errorf("no sandbox can be had here (%s), so other people's code is not run; start the control plane with --sandbox=off to run it without isolation", box.Reason())
@@ -64,7 +76,7 @@ func (e *Executor) Probe(ctx context.Context) (executor.Fence, error) {
 	if box.Off() {
 		return executor.Fence{State: executor.NotProbed, Usable: true, Detail: "steps run without isolation because of --sandbox=off"}, nil
 	}
-	if err = e.refusal(); err == nil {
+	if err = e.refusal; err == nil {
 		err = box.Probe(ctx)
 	}
 	if err != nil {
@@ -75,16 +87,18 @@ func (e *Executor) Probe(ctx context.Context) (executor.Fence, error) {
 
 // RunWorkflow implements executor.Executor.
 func (e *Executor) RunWorkflow(ctx context.Context, request actions.Request) (actions.Result, error) {
-	if err := e.refusal(); err != nil {
-		return actions.Result{}, err
+	if e.refusal != nil {
+		return actions.Result{}, e.refusal
 	}
+	request.Memory = min(request.Memory, cmp.Or(e.options.MaxMemory, request.Memory))
+	request.Processes = min(request.Processes, cmp.Or(e.options.MaxProcesses, request.Processes))
 	return e.engine.Run(ctx, request), nil
 }
 
 // RunCommand implements executor.Executor.
 func (e *Executor) RunCommand(ctx context.Context, command executor.Command) (code int, err error) {
-	if err := e.refusal(); err != nil {
-		return 0, err
+	if e.refusal != nil {
+		return 0, e.refusal
 	}
 	workspace, err := e.newWorkspace()
 	if err != nil {
