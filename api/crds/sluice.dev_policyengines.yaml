@@ -107,8 +107,8 @@ spec:
                     maximum: 524288
                     type: integer
                   maxProcesses:
-                    description: MaxProcesses is how many processes and threads one
-                      step may have. The default is 512.
+                    description: MaxProcesses is how many processes one step may have
+                      at once. The default is 512.
                     format: int32
                     type: integer
                   queueDepth:
