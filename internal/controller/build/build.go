@@ -47,8 +47,9 @@ type Options struct {
 	Clock    clock.Clock
 	Limits   limits.Limits
 	Executor executor.Executor
-	// Builtins are the executor's built-in actions, against which workflows are checked.
+	// Builtins and Labels are the executor's own actions and runs-on labels, against which workflows are checked.
 	Builtins builtin.Set
+	Labels   []string
 	Mirrors  *source.Cache
 	Logs     *runlog.Store
 	Blobs    blob.Store

@@ -23,7 +23,7 @@ func (b *builds) execute(ctx context.Context, run *v1.BuildRun, ready prepared, 
 	if err != nil {
 		return nil, err
 	}
-	workflow, problems := actions.Load(file, raw, actions.LoadOptions{Mode: actions.Build, Limits: b.Limits, Builtins: b.Builtins})
+	workflow, problems := actions.Load(file, raw, actions.LoadOptions{Mode: actions.Build, Limits: b.Limits, Builtins: b.Builtins, Labels: b.Labels})
 	if err := problems.Err(); err != nil {
 		return nil, err
 	}
