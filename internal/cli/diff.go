@@ -78,7 +78,7 @@ verdict of each gate. The values of Secrets are hidden.`,
 		}
 		if i := slices.IndexFunc(stages, deliveryStage.awaitsApproval); i >= 0 {
 			fmt.Fprintf(cmd.ErrOrStderr(), "\nTo apply exactly this plan:\n  sluice approve %s --stage %s --digest %s%s\n",
-				shellWord(args[0]), stages[i].name, gate.Short(diffs[i].Pending.Digest), "")
+				shellWord(args[0]), stages[i].name, gate.Short(diffs[i].Pending.Digest), a.placeFlags(conn.namespace))
 		}
 		return nil
 	}
