@@ -559,6 +559,9 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+                x-kubernetes-validations:
+                - message: the stages of a Release cannot be changed; edit the delivery
+                  rule: self == oldSelf
             required:
             - delivery
             - repository

@@ -107,6 +107,7 @@ type ReleaseSpec struct {
 	// +kubebuilder:validation:MaxItems=50
 	// +listType=map
 	// +listMapKey=name
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="the stages of a Release cannot be changed; edit the delivery"
 	Stages []Stage `json:"stages"`
 	// Cancel ends an unfinished Release as Failed. What it has not applied yet is never applied.
 	// +optional

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -304,4 +305,27 @@ func TestRetentionKeepsWhatARollbackNeeds(t *testing.T) {
 	s.rollBack("production", "app-2")
 	s.await("app-6", v1.ReleaseRolledBack)
 	s.expectRunning(production, "two")
+}
+
+func TestAHelmStageIsReleasedAndRolledBack(t *testing.T) {
+	s := newSite(t)
+	production := s.stage("production", false)
+	production.Composition.Synthesizer.Name = "helm"
+	withValues := func(values string) {
+		production.Composition.Helm = &v1.HelmOptions{Values: &apiextensionsv1.JSON{Raw: []byte(values)}}
+		s.setStages(production)
+	}
+	s.repo.Commit("chart", testkit.Files{
+		"deploy/Chart.yaml":         "{apiVersion: v2, name: app, version: 1.0.0}",
+		"deploy/templates/app.yaml": appManifest("{{ .Values.app.version }}", "{{ .Values.app.quality }}"),
+	})
+	s.start()
+	withValues(`{"app": {"version": "one", "quality": "fine"}, "weights": [1, 2.5]}`)
+	s.await(s.retry(), v1.ReleaseSucceeded)
+	withValues(`{"app": {"version": "two", "quality": "fine"}}`)
+	s.await(s.retry(), v1.ReleaseSucceeded)
+	s.expectRunning(production, "two")
+	s.rollBack("production", "app-1")
+	s.await("app-2", v1.ReleaseRolledBack)
+	s.expectRunning(production, "one")
 }

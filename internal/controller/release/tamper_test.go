@@ -129,6 +129,11 @@ func TestAnApprovalHoldsForOnePlanAndItsCreator(t *testing.T) {
 	if err := s.Client.Update(t.Context(), older); !apierrors.IsInvalid(err) {
 		t.Errorf("an Approval was moved to another plan: %v", err)
 	}
+	second.Spec.Stages[0].Composition.Approval = false
+	second.ResourceVersion = kubetest.Get[v1.Release](s.Env, second.Name).ResourceVersion
+	if err := s.Client.Update(t.Context(), second); !apierrors.IsInvalid(err) {
+		t.Errorf("the approval was edited out of a Release: %v", err)
+	}
 	s.approve("staging", digest)
 	s.expectKept(production, "one")
 
