@@ -61,7 +61,7 @@ func start(f fence, l *launch) (process, error) {
 	if f.isolation == None {
 		return startUnconfined(l)
 	}
-	rules, err := newRuleset(f, l.view)
+	rules, err := newRuleset(f, l)
 	if err != nil {
 		return nil, err
 	}

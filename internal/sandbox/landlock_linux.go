@@ -37,6 +37,8 @@ func landlockVersion() (int, error) { return landlock.LandlockGetABIVersion() }
 type ruleset struct {
 	fd      int
 	handled uint64
+	// tmpRights are those of a private /tmp, which the grants mounted below it inherit.
+	tmpRights uint64
 }
 
 func handledRights(version int) uint64 {
@@ -54,7 +56,8 @@ func handledRights(version int) uint64 {
 	return rights
 }
 
-func newRuleset(f fence, v view) (*ruleset, error) {
+func newRuleset(f fence, l *launch) (*ruleset, error) {
+	v := l.view
 	attributes := landlock.RulesetAttr{HandledAccessFS: handledRights(f.landlock)}
 	if f.landlock >= landlockScopes {
 		attributes.Scoped = landlock.ScopeAbstractUnixSocket | landlock.ScopeSignal
@@ -63,7 +66,11 @@ func newRuleset(f fence, v view) (*ruleset, error) {
 	if err != nil {
 		return nil, fmt.Errorf("creating a Landlock ruleset: %w", err)
 	}
-	r := &ruleset{fd: fd, handled: attributes.HandledAccessFS}
+	r := &ruleset{fd: fd, handled: attributes.HandledAccessFS, tmpRights: writeRights}
+	if slices.ContainsFunc(v.grants, func(g grant) bool { return !g.writable && within(g.path, "/tmp") }) {
+		// A read-only mount stops writes, but not connections to its sockets.
+		r.tmpRights &^= landlock.AccessFSResolveUnix
+	}
 	for _, device := range devices {
 		err = errors.Join(err, r.allow(device, deviceRights))
 	}
@@ -74,6 +81,8 @@ func newRuleset(f fence, v view) (*ruleset, error) {
 		switch {
 		case !g.writable:
 			err = errors.Join(err, r.allowAround(g.path, readRights, v.hidden))
+		case f.isolation == Namespaces && l.Temp != "" && g.path == locate(l.Temp):
+			// It gets its rights as /tmp.
 		case f.isolation == Namespaces:
 			// Mounts cover what is hidden here, so the folders above it can stay writable.
 			err = errors.Join(err, r.allow(g.path, writeRights))
@@ -132,7 +141,7 @@ func (r *ruleset) addPrivateMounts(s *script) {
 	for path, rights := range map[string]uint64{
 		"/":        landlock.AccessFSReadDir,
 		"/proc":    readRights,
-		"/tmp":     writeRights,
+		"/tmp":     r.tmpRights,
 		"/dev/shm": writeRights,
 		"/dev/pts": deviceRights,
 	} {

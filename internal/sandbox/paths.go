@@ -13,7 +13,7 @@ import (
 func within(path, folder string) bool { return path == folder || below(path, folder) }
 
 func below(path, folder string) bool {
-	return path != folder && strings.HasPrefix(path, strings.TrimSuffix(folder, "/")+"/")
+	return len(path) > len(folder) && strings.HasPrefix(path, folder) && (path[len(folder)] == '/' || folder == "/")
 }
 
 func withinAny(path string, folders []string) bool {

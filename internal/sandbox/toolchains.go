@@ -85,6 +85,10 @@ func (t *toolchains) addLinkedPrograms(folder string) {
 			continue
 		}
 		path := filepath.Join(folder, entry.Name())
+		if target, _ := os.Readlink(path); within(target, "/usr") {
+			// There are hundreds of these, and following each would be most of the cost of starting.
+			continue
+		}
 		program, err := filepath.EvalSymlinks(path)
 		if err != nil || within(program, "/usr") || withinAny(program, t.paths) {
 			continue

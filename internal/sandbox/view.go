@@ -88,13 +88,15 @@ type host struct {
 func surveyHost(options Options, getenv func(string) string) (host, error) {
 	homes := homeFolders(getenv)
 	var h host
+	tools := findToolchains(homes, getenv)
+	if h.env = tools.env; options.Mode == Off {
+		return h, nil
+	}
 	for _, path := range slices.Concat(options.Hidden, credentials(homes, getenv), privateSettings()) {
 		if path != "" {
 			h.shared.hidden = append(h.shared.hidden, locate(path))
 		}
 	}
-	tools := findToolchains(homes, getenv)
-	h.env = tools.env
 	if os.Geteuid() == 0 {
 		// As root, tar would try to give files to their recorded owners, which a command may not do.
 		h.env = append(h.env, "TAR_OPTIONS=--no-same-owner")

@@ -1,0 +1,194 @@
+//go:build amd64 || arm64
+
+package sandbox
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"sluice.dev/sluice/internal/testkit"
+)
+
+// roleVariable makes the test binary play a small program instead of running tests.
+const roleVariable = "SLUICE_SANDBOX_ROLE"
+
+func TestMain(m *testing.M) {
+	role := os.Getenv(roleVariable)
+	if role == "" {
+		os.Exit(m.Run())
+	}
+	if err := play(role, os.Args[1:]); err != nil {
+		fmt.Println(err)
+		os.Exit(1)
+	}
+}
+
+func play(role string, args []string) error {
+	switch role {
+	case "dial":
+		_, err := net.Dial(args[0], args[1])
+		return err
+	case "serve-and-dial":
+		listener, err := net.Listen(args[0], args[1])
+		if err == nil {
+			_, err = net.Dial(args[0], listener.Addr().String())
+		}
+		return err
+	case "hold":
+		mebibytes, _ := strconv.Atoi(args[0])
+		held := bytes.Repeat([]byte{1}, mebibytes<<20)
+		duration, _ := time.ParseDuration(args[1])
+		time.Sleep(duration)
+		runtime.KeepAlive(held)
+		return nil
+	default:
+		s, err := New(Options{})
+		if err != nil {
+			return err
+		}
+		s.fence.isolation = Isolation(args[0])
+		s.fence.landlock, _ = strconv.Atoi(args[1])
+		_, err = s.Run(context.Background(), Command{Argv: []string{"bash", "-c", args[3]}, Dir: args[2], Writable: args[2:3], Stdout: os.Stdout})
+		return err
+	}
+}
+
+// oldLandlock is the version in Ubuntu 24.04's first kernel.
+const oldLandlock = 4
+
+// rig is a sandbox of one kind, and folders to try it on.
+type rig struct {
+	*testing.T
+	*Sandbox
+	root string
+}
+
+// everyFence runs a test under each kind of isolation, with this kernel's Landlock and with an old one.
+// Options may name paths in the test's folder, which holds the files, as $ROOT.
+func everyFence(t *testing.T, options Options, files testkit.Files, test func(rig)) {
+	for _, want := range []fence{{Namespaces, 0}, {Namespaces, oldLandlock}, {Seccomp, 0}, {Seccomp, oldLandlock}} {
+		t.Run(fmt.Sprint(want.isolation, want.landlock), func(t *testing.T) { test(newRig(t, want, options, files)) })
+	}
+}
+
+func newRig(t *testing.T, want fence, options Options, files testkit.Files) rig {
+	// A test's own folder has too long a name for sockets.
+	root, err := os.MkdirTemp("", "fence")
+	testkit.Must(t, err)
+	t.Cleanup(func() { testkit.Must(t, os.RemoveAll(root)) })
+	root = locate(root)
+	testkit.WriteFiles(t, root, files)
+	testkit.WriteFiles(t, root, testkit.Files{"data/run/work/.keep": "", "data/run/tmp/.keep": ""})
+	expand := func(paths []string) (expanded []string) {
+		for _, path := range paths {
+			expanded = append(expanded, strings.ReplaceAll(path, "$ROOT", root))
+		}
+		return expanded
+	}
+	options.ReadOnly, options.Writable = expand(options.ReadOnly), expand(options.Writable)
+	options.Hidden = append(expand(options.Hidden), filepath.Join(root, "data"))
+	options.Mode = map[Isolation]Mode{Seccomp: SeccompOnly, None: Off}[want.isolation]
+	s, err := New(options)
+	testkit.Must(t, err)
+	if s.Isolation() != want.isolation {
+		testkit.Skip(t, "needs isolation by %s: %s", want.isolation, s.Reason())
+	}
+	s.fence.landlock = min(s.fence.landlock, cmp.Or(want.landlock, s.fence.landlock))
+	return rig{t, s, root}
+}
+
+func (r rig) path(name string) string { return filepath.Join(r.root, name) }
+
+// command is a step in a workspace inside the data folder. In it, `play ROLE ARGS` runs a role.
+func (r rig) command(script string) Command {
+	self, err := os.Executable()
+	testkit.Must(r, err)
+	return Command{
+		Argv: []string{"bash", "-ec", `play() { ` + roleVariable + `=$1 "$SELF" "${@:2}"; }` + "\n" + script},
+		Env:  []string{"PATH=" + os.Getenv("PATH"), "ROOT=" + r.root, "SELF=" + self, "HOME=" + r.path("data/run/work")},
+		Dir:  r.path("data/run/work"), Temp: r.path("data/run/tmp"),
+		Writable: []string{r.path("data/run")}, ReadOnly: []string{self},
+	}
+}
+
+func (r rig) outcome(command Command) (int, string) {
+	r.Helper()
+	var output bytes.Buffer
+	command.Stdout, command.Stderr = &output, &output
+	code, err := r.Sandbox.Run(r.Context(), command)
+	testkit.Must(r, err)
+	return code, strings.TrimSpace(output.String())
+}
+
+func (r rig) can(script string) string {
+	r.Helper()
+	code, output := r.outcome(r.command(script))
+	if code != 0 {
+		r.Errorf("%q exited with %d: %s", script, code, output)
+	}
+	return output
+}
+
+func (r rig) cannot(scripts ...string) {
+	r.Helper()
+	for _, script := range scripts {
+		if code, output := r.outcome(r.command(script)); code == 0 || code >= 126 {
+			r.Errorf("%q exited with %d, and should have been refused: %s", script, code, output)
+		}
+	}
+}
+
+// leash is a named pipe that a step opens, and that all it starts inherits.
+func (r rig) leash() (held func() bool) {
+	path := r.path("data/run/work/leash")
+	testkit.Must(r, syscall.Mkfifo(path, 0o600))
+	return func() bool {
+		file, err := os.OpenFile(path, os.O_WRONLY|syscall.O_NONBLOCK, 0)
+		return err == nil && file.Close() == nil
+	}
+}
+
+func awaitOutput(t testing.TB, output *testkit.Buffer, want string) {
+	t.Helper()
+	testkit.Eventually(t, func() error {
+		if !strings.Contains(output.String(), want) {
+			return fmt.Errorf("no %q in %q", want, output.String())
+		}
+		return nil
+	})
+}
+
+func TestEverythingAlsoHoldsForAnOrdinaryUser(t *testing.T) {
+	if os.Geteuid() != 0 {
+		return // The other tests are already that.
+	}
+	const ordinary = 54321
+	home, err := os.MkdirTemp("", "user")
+	testkit.Must(t, err)
+	t.Cleanup(func() { testkit.Must(t, os.RemoveAll(home)) })
+	self, err := os.ReadFile("/proc/self/exe")
+	testkit.Must(t, err)
+	testkit.Must(t, os.WriteFile(filepath.Join(home, "tests"), self, 0o755))
+	if err := os.Chown(home, ordinary, ordinary); err != nil {
+		testkit.Skip(t, "needs a second user: %v", err)
+	}
+	// Root's toolchains may be out of that user's reach.
+	tests := exec.Command(filepath.Join(home, "tests"), "-test.skip", "TestRealToolchains", "-test.v")
+	tests.Dir, tests.Env = home, []string{"PATH=" + systemPath, "HOME=" + home, "SLUICE_TEST_STRICT=" + os.Getenv("SLUICE_TEST_STRICT")}
+	tests.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: ordinary, Gid: ordinary}}
+	if output, err := tests.CombinedOutput(); err != nil || !bytes.Contains(output, []byte("--- PASS")) {
+		t.Errorf("%v\n%s", err, output)
+	}
+}
