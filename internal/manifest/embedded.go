@@ -11,6 +11,7 @@ import (
 	"sluice.dev/sluice/internal/actions"
 	"sluice.dev/sluice/internal/actions/policy"
 	"sluice.dev/sluice/internal/flow"
+	"sluice.dev/sluice/internal/image"
 	"sluice.dev/sluice/internal/limits"
 	"sluice.dev/sluice/internal/synth"
 	"sluice.dev/sluice/internal/yamlfile"
@@ -35,7 +36,9 @@ func checkEmbedded(object Object, lim limits.Limits) yamlfile.Problems {
 }
 
 func gateOptions(lim limits.Limits) actions.LoadOptions {
-	return actions.LoadOptions{Mode: actions.Gate, Limits: lim, Builtins: policy.Builtins()}
+	builtins := policy.Builtins()
+	builtins[image.ActionName] = image.Action{}
+	return actions.LoadOptions{Mode: actions.Gate, Limits: lim, Builtins: builtins}
 }
 
 func checkPolicy(source synth.Source, lim limits.Limits) yamlfile.Problems {

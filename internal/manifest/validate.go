@@ -160,7 +160,7 @@ func (v *validatorRun) checkFile(f file) {
 		v.add(yamlfile.AsProblems(f.name, err))
 		return
 	}
-	options := actions.LoadOptions{Mode: actions.Build, Limits: v.Limits}
+	options := actions.LoadOptions{Mode: actions.Build, Limits: v.Limits, Builtins: gateOptions(v.Limits).Builtins}
 	if v.Gate {
 		options = gateOptions(v.Limits)
 	}

@@ -14,6 +14,7 @@ import (
 	"sluice.dev/sluice/internal/datadir"
 	"sluice.dev/sluice/internal/executor"
 	"sluice.dev/sluice/internal/executor/process"
+	"sluice.dev/sluice/internal/image"
 	"sluice.dev/sluice/internal/runlog"
 	"sluice.dev/sluice/internal/sandbox"
 	"sluice.dev/sluice/internal/source"
@@ -48,6 +49,7 @@ func (s *runSystem) setup(_ context.Context, _ ctrl.Manager, shared *services) e
 		return err
 	}
 	shared.Builtins = policyactions.BuiltinsAt(shared.Clock.Now)
+	shared.Builtins[image.ActionName] = image.Action{}
 	shared.Labels = s.actions.Labels
 	engine := s.actions
 	engine.Blobs, engine.Limits, engine.Builtins, engine.ActionsDir = shared.Blobs, shared.Limits, shared.Builtins, shared.Dir.Path(datadir.Actions)
