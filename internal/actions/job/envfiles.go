@@ -126,7 +126,7 @@ func (r *runner) assign(f *frame, file, name, value string) error {
 	case file == pathFile:
 		r.addPath(value)
 	case name == "":
-		return errors.New("the command has no name; add name=...")
+		return errors.New("the command has no name; add name=NAME after it")
 	case file == outputFile:
 		// Output names ignore case, so a later value must replace one that is spelled differently.
 		if first, found := f.spelling[strings.ToLower(name)]; found {

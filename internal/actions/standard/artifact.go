@@ -123,7 +123,7 @@ func findArtifact(ctx context.Context, call *builtin.Call) (archive, error) {
 	for _, name := range match.Paths {
 		info, err := files.Root.Stat(name)
 		if err != nil {
-			return archive{}, fmt.Errorf("%s is a link that leads outside the job's folders or nowhere; exclude it with !", files.Abs(name))
+			return archive{}, fmt.Errorf("%s is a link that leads outside the job's folders or nowhere; exclude it with a ! pattern", files.Abs(name))
 		}
 		if info.Mode().IsRegular() && (hidden || !isHidden(name, match.Bases)) {
 			content.paths = append(content.paths, name)

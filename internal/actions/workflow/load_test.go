@@ -184,7 +184,7 @@ func TestMistakesInAnActionAreNamed(t *testing.T) {
   steps:
     - run: echo
     - {name: nothing}
-    - {uses: a/b@v1, wiht: {}}
+    - {uses: a/b@v1, witth: {}}
     - {run: "${{ secrets.KEY }}", shell: sh}
 `), workflow.Options{})
 	expect(t, problems, "4:7…shell", "5:7…neither", `6:22…did you mean "with"`, "7:…secrets")

@@ -17,6 +17,7 @@ import (
 	"sluice.dev/sluice/internal/cli/command"
 	"sluice.dev/sluice/internal/cli/exit"
 	"sluice.dev/sluice/internal/datadir"
+	"sluice.dev/sluice/internal/image"
 	"sluice.dev/sluice/internal/limits"
 	"sluice.dev/sluice/internal/sandbox"
 )
@@ -40,6 +41,7 @@ type runFlags struct {
 // RunCommand returns the command that runs an Actions workflow on the current folder.
 func RunCommand() *cobra.Command {
 	f := &runFlags{engine: actions.Options{Limits: limits.Default(), Builtins: policy.Builtins()}}
+	f.engine.Builtins[image.ActionName] = image.Action{}
 	cmd := &cobra.Command{
 		Use:   "run WORKFLOW",
 		Short: "Run an Actions workflow on a copy of the current folder",

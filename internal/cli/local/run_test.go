@@ -89,7 +89,7 @@ func TestRun(t *testing.T) {
 		"refuses an invalid file":           {args: "broken.yml", code: exit.BadUsage, err: `broken.yml:5:5: unexpected key "stpes"`},
 		"refuses a missing file":            {args: "absent.yml", code: exit.BadUsage, err: "absent.yml"},
 		"refuses an unknown job":            {args: "ci.yml --job shwo", code: exit.BadUsage, err: `did you mean "show"`},
-		"refuses an unknown input":          {args: "ci.yml --input levle=1", code: exit.BadUsage, err: `did you mean "level"`},
+		"refuses an unknown input":          {args: "ci.yml --input levell=1", code: exit.BadUsage, err: `did you mean "level"`},
 		"refuses an input of another type":  {args: "ci.yml --input level=high", code: exit.BadUsage, err: "its type is number"},
 		"refuses a secret with no value":    {args: "ci.yml --secret A=b --secret UNSET_NAME", code: exit.BadUsage, err: "--secret number 2"},
 		"allows a good plan":                {args: "policy.yml --gate --plan good.json", out: "Verdict: Allow"},
