@@ -2,6 +2,7 @@ package composition
 
 import (
 	"fmt"
+	"net"
 	"os"
 	"testing"
 
@@ -10,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/executor"
 	"sluice.dev/sluice/internal/testkit"
 	"sluice.dev/sluice/internal/testkit/kubetest"
 )
@@ -135,4 +137,18 @@ clusters: [{name: c, cluster: {server: %q}}]
 users: [{name: u, user: {exec: {apiVersion: client.authentication.k8s.io/v1, command: "true", interactiveMode: Never}}}]`, w.Config.Host)}})
 	w.deployWith(onCluster, configMap("a", "1"))
 	w.await("app", v1.CompositionSynthesisBackoff, "spec.cluster", "sets exec")
+}
+
+func TestSynthesizerHasNoNetwork(t *testing.T) {
+	w := newWorld(t)
+	if fence, err := w.options.Executor.Probe(t.Context()); err != nil || fence.State != executor.ProbePassed {
+		testkit.Skip(t, "needs a kernel that can sandbox: %s %v", fence.Detail, err)
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	testkit.Must(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	dial := fmt.Sprintf("if (: </dev/tcp/127.0.0.1/%d); then got=connected; else got=refused; fi\n", listener.Addr().(*net.TCPAddr).Port)
+	w.put("app", using(w.synthesizer(dial+printing(configMap("a", "$got")))))
+	w.ready()
+	w.expectValue("a", "refused")
 }
