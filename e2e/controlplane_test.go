@@ -1,0 +1,153 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"sluice.dev/sluice/internal/datadir"
+	"sluice.dev/sluice/internal/testkit"
+	"sluice.dev/sluice/internal/testkit/kubetest"
+	"sluice.dev/sluice/internal/testkit/sluicetest"
+)
+
+func TestTheEmbeddedControlPlane(t *testing.T) {
+	t.Parallel()
+	cli := sluicetest.New(t)
+	plane := cli.Up()
+	for name, check := range map[string]func(*testing.T, *sluicetest.CLI, *kubetest.Env){
+		"kubectl accepts its kubeconfig":         kubectlWorks,
+		"it collects garbage":                    garbageIsCollected,
+		"it empties a deleted namespace":         aDeletedNamespaceIsEmptied,
+		"it needs a credential and obeys roles":  rolesAreObeyed,
+		"objects are applied, listed and waited": everydayCommandsWork,
+	} {
+		t.Run(name, func(t *testing.T) {
+			own := *cli
+			own.T = t
+			env := kubetest.Connect(t, plane.Config, "")
+			env.Namespace = env.NewNamespace()
+			check(t, &own, env)
+		})
+	}
+	cli.Expect(2, []string{"up", "--listen", "127.0.0.1:0"}, "is already in use", fmt.Sprint("process ", plane.PID()), "--data-dir")
+
+	plane.Create(&corev1.ConfigMap{ObjectMeta: plane.Meta("kept"), Data: map[string]string{"across": "a restart"}})
+	if stopped := plane.Interrupt(); stopped.Code != 0 || strings.Contains(stopped.Stderr, "error") {
+		t.Errorf("Ctrl-C gives %v", stopped)
+	}
+	cli.Expect(1, []string{"get", "releases"}, "no control plane is running", "sluice up")
+	plane.Restart()
+	// The client of the first start still works: the keys and the port are kept too.
+	testkit.Eventually(t, func() error { return plane.Client.Get(t.Context(), plane.Key("kept"), &corev1.ConfigMap{}) })
+}
+
+func kubectlWorks(t *testing.T, cli *sluicetest.CLI, _ *kubetest.Env) {
+	for args, want := range map[string]string{
+		"version":                                "Server Version: v1.",
+		"api-resources --categories sluice":      "ProjectDelivery",
+		"explain projectdelivery.spec.source":    "pollInterval",
+		"get serviceaccount default -n default ": "default",
+	} {
+		cmd := exec.Command(testkit.Program(t, "kubectl"), strings.Fields(args)...)
+		cmd.Env = append(os.Environ(), "KUBECONFIG="+cli.DataDir.Path(datadir.Kubeconfig), "KUBECACHEDIR="+t.TempDir())
+		if output, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(output), want) {
+			t.Errorf("kubectl %s: %v\n%s", args, err, output)
+		}
+	}
+}
+
+func garbageIsCollected(_ *testing.T, _ *sluicetest.CLI, env *kubetest.Env) {
+	owner := &corev1.ConfigMap{ObjectMeta: env.Meta("owner")}
+	env.Create(owner)
+	claim := fmt.Sprintf(`
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: owned
+  ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: owner, uid: %s}]
+spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}`, owner.UID)
+	env.Apply(claim)
+	testkit.Must(env.T, env.Client.Delete(env.T.Context(), owner))
+	// A claim also shows that no admission plugin has left a finalizer that nothing removes.
+	kubetest.AwaitGone[corev1.PersistentVolumeClaim](env, "owned")
+}
+
+func aDeletedNamespaceIsEmptied(_ *testing.T, cli *sluicetest.CLI, env *kubetest.Env) {
+	env.Create(&corev1.Secret{ObjectMeta: env.Meta("inside")})
+	cli.Must("delete", "namespace", env.Namespace)
+	kubetest.AwaitGone[corev1.Secret](env, "inside")
+}
+
+func rolesAreObeyed(t *testing.T, _ *sluicetest.CLI, env *kubetest.Env) {
+	anonymous := kubernetes.NewForConfigOrDie(rest.AnonymousClientConfig(env.Config))
+	if _, err := anonymous.CoreV1().Namespaces().List(t.Context(), metav1.ListOptions{}); !apierrors.IsUnauthorized(err) {
+		t.Errorf("a caller with no credential gets %v", err)
+	}
+	config := rest.CopyConfig(env.Config)
+	config.Impersonate.UserName = "viewer"
+	viewer := kubetest.Connect(t, config, env.Namespace).Client
+	list := func() error {
+		return viewer.List(t.Context(), &corev1.ConfigMapList{}, client.InNamespace(env.Namespace))
+	}
+	if err := list(); !apierrors.IsForbidden(err) {
+		t.Errorf("a user with no role gets %v", err)
+	}
+	// The role "view" is empty until roles are aggregated.
+	env.Create(&rbacv1.RoleBinding{
+		ObjectMeta: env.Meta("viewer"),
+		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "view"},
+		Subjects:   []rbacv1.Subject{{Kind: "User", Name: "viewer"}},
+	})
+	testkit.Eventually(t, list)
+}
+
+func everydayCommandsWork(t *testing.T, cli *sluicetest.CLI, env *kubetest.Env) {
+	const (
+		settings = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: settings, labels: {team: web}}\ndata: {mode: %s}\n---\n"
+		policy   = "apiVersion: sluice.dev/v1alpha1\nkind: PolicyWorkflow\nmetadata: {name: empty}\nspec: {workflow: {jobs: {check: {steps: []}}}}\n"
+		refused  = "apiVersion: v1\nkind: Service\nmetadata: {name: web}\nspec:\n  ports:\n    - port: 70000\n"
+	)
+	file := filepath.Join(t.TempDir(), "objects.yaml")
+	run := func(code int, args string, phrases ...string) string {
+		t.Helper()
+		return cli.Expect(code, append(strings.Fields(strings.ReplaceAll(args, "FILE", file)), "-n", env.Namespace), phrases...).Stdout
+	}
+	write := func(mode, rest string) {
+		testkit.Must(t, os.WriteFile(file, []byte(fmt.Sprintf(settings, mode)+rest), 0o600))
+	}
+
+	write("first", refused)
+	run(2, "apply -f FILE", "objects.yaml:11:", "70000")
+	run(1, "get configmap settings", "not found")
+	write("first", policy)
+	run(0, "apply -f FILE --dry-run", "accepted")
+	run(0, "apply -f FILE", "configmap/settings created", "policyworkflow.sluice.dev/empty created")
+	run(0, "wait policy/empty --timeout 90s", "condition met")
+	write("second", policy)
+	run(0, "apply -f FILE", "configmap/settings configured", "policyworkflow.sluice.dev/empty unchanged")
+
+	run(0, "get", "policyworkflow.sluice.dev/empty")
+	run(0, "get cm -l team=web", "NAME", "settings")
+	run(0, "get cm -l team=db", "Nothing found")
+	run(0, "get cm/settings -o yaml", "mode: second")
+	run(2, "get relases", `did you mean "releases"?`)
+	run(0, "wait cm/settings --for jsonpath={.data.mode}=second")
+	run(1, "wait cm/settings --for jsonpath={.data.mode}=third --timeout 0", `{.data.mode} is "second"`)
+
+	run(2, "delete configmaps", "--all")
+	run(0, "delete -f FILE", "configmap/settings deleted")
+	run(1, "delete cm settings", "not found")
+	run(0, "delete cm settings --ignore-not-found")
+}
