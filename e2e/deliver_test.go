@@ -101,6 +101,7 @@ func TestAFailedBuildOrADenialAppliesNothing(t *testing.T) {
 	replaceInFile(t, project, "app/greetings.txt", "es=Hola", "Hola")
 	cli.Expect(1, deliver, "stopped at build › check › Check the greetings", "app/greetings.txt:2: 'Hola' is not a greeting", "Nothing was applied")
 	expectNothingApplied()
+	cli.Expect(0, []string{"describe", "greeter"}, "Runs:         nothing yet", "BuildRun default/", "'Hola' is not a greeting")
 	cli.Expect(1, deliver, "Nothing changed", "'Hola' is not a greeting", "--retry")
 	cli.Expect(1, append(deliver, "--retry"), "'Hola' is not a greeting")
 	if builds := strings.Fields(cli.Must("get", "builds", "-o", "name")); len(builds) != 2 {
@@ -111,10 +112,13 @@ func TestAFailedBuildOrADenialAppliesNothing(t *testing.T) {
 	replaceInFile(t, project, "deploy/greeter.yaml", "owner:", "team:")
 	cli.Expect(1, deliver, "stopped at production › gate has-owner", "needs an owner label", "Nothing was applied to production")
 	expectNothingApplied()
+	cli.Expect(0, []string{"describe", "greeter"}, "Release default/greeter-1", "Composition default/greeter-production", "PolicyWorkflowRun default/", "needs an owner label")
 
 	// Changing the policy alone is a change too.
 	replaceInFile(t, project, "sluice.yaml", "'owner' in", "'team' in")
 	cli.Expect(0, deliver, "Hello, World!")
+	running := kubetest.Get[v1.Release](plane.Env, "greeter-2")
+	cli.Expect(0, []string{"describe", "delivery/greeter"}, "release greeter-2", running.Spec.Revision, running.Spec.Build.Name, "has-owner: Allow", "Applied:")
 	url := kubetest.Get[v1.ServerlessWorkflow](plane.Env, "greeter").Status.Address.URL
 	awaitGreeterAnswer(t, url, `{"name": "Ana", "language": "es"}`, "Hola, Ana!")
 	awaitGreeterAnswer(t, url, `{"language": "xx"}`, "Hello, stranger!")

@@ -217,8 +217,7 @@ func (p resultPage) logLines(ctx context.Context, run supervisor.Run, status *v1
 		return nil
 	})
 	if err != nil {
-		lines = strings.Split(strings.TrimSpace(status.ConsoleOutput), "\n")
-		lines = lines[max(0, len(lines)-shownLogLines):]
+		lines = lastLines(status.ConsoleOutput)
 	}
 	if strings.Join(lines, "") != "" {
 		fmt.Fprintln(p.out)
@@ -226,6 +225,11 @@ func (p resultPage) logLines(ctx context.Context, run supervisor.Run, status *v1
 			fmt.Fprintln(p.out, p.palette.Dim("  │"), term.Text(line))
 		}
 	}
+}
+
+func lastLines(console string) []string {
+	lines := strings.Split(strings.TrimSpace(console), "\n")
+	return lines[max(0, len(lines)-shownLogLines):]
 }
 
 func firstFailedStep(status *v1.RunStatus) (job, step string) {

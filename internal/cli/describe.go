@@ -1,0 +1,202 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/duration"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/cli/term"
+	"sluice.dev/sluice/internal/plan"
+)
+
+var _ = register(newDescribeCommand)
+
+func newDescribeCommand(a *app) *cobra.Command {
+	var chosen selection
+	cmd := &cobra.Command{
+		Use:   "describe DELIVERY | KIND [NAME...] | KIND/NAME...",
+		Short: "Explain an object, and why it is stuck",
+		Long: `Explain an object. For a delivery this says what runs in each stage, from which
+commit and build, who allowed it and when. If something is held up, it follows
+the delivery to its Release, the Composition and the run that holds it.`,
+		Example: `  sluice describe greeter
+  sluice describe release greeter-3
+  sluice describe composition/greeter-production`,
+		Args: cobra.MinimumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			conn, objects, err := readDescribed(cmd.Context(), a, &chosen, args)
+			if err != nil {
+				return err
+			}
+			if len(objects) == 0 {
+				fmt.Fprintln(cmd.ErrOrStderr(), "Nothing found.")
+			}
+			for i, object := range objects {
+				if i > 0 {
+					fmt.Fprintln(cmd.OutOrStdout())
+				}
+				page := &description{app: a, conn: conn.in(object.GetNamespace()), out: cmd.OutOrStdout(), palette: term.PaletteFor(cmd.OutOrStdout()), now: time.Now()}
+				if err := page.object(cmd.Context(), object); err != nil {
+					return err
+				}
+			}
+			return nil
+		},
+	}
+	chosen.addLabelFlag(cmd.Flags())
+	chosen.addNamespaceFlag(cmd.Flags())
+	return cmd
+}
+
+// readDescribed takes a lone word that is no kind as a delivery's name.
+func readDescribed(ctx context.Context, a *app, chosen *selection, args []string) (*connection, []*unstructured.Unstructured, error) {
+	conn, targets, err := chosen.resolve(ctx, a, args)
+	if err != nil && len(args) == 1 && !strings.Contains(args[0], "/") {
+		conn, targets, err = chosen.resolve(ctx, a, []string{"projectdeliveries", args[0]})
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	objects, err := chosen.readAll(ctx, conn, targets)
+	return conn, objects, err
+}
+
+// description is the page about one object and those that it leads to.
+type description struct {
+	app     *app
+	conn    *connection
+	out     io.Writer
+	palette term.Palette
+	now     time.Time
+	begun   bool
+}
+
+func (d *description) object(ctx context.Context, object *unstructured.Unstructured) error {
+	typed, err := d.conn.Scheme().New(object.GroupVersionKind())
+	if err == nil && object.GroupVersionKind().Group == v1.Group {
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, typed); err != nil {
+			return err
+		}
+	}
+	switch typed := typed.(type) {
+	case *v1.ProjectDelivery:
+		err = d.delivery(ctx, typed)
+	case *v1.Release:
+		err = d.release(ctx, typed)
+	case *v1.Composition:
+		err = d.composition(ctx, typed)
+	case *v1.BuildRun:
+		d.build(typed)
+	case *v1.PolicyWorkflowRun:
+		d.policyRun(typed)
+	default:
+		err = d.generic(object)
+	}
+	if err != nil {
+		return err
+	}
+	return d.events(ctx, object)
+}
+
+func (d *description) heading(kind string, object metav1.Object) {
+	if d.begun {
+		fmt.Fprintln(d.out)
+	}
+	d.begun = true
+	fmt.Fprintln(d.out, d.palette.Bold(term.Line(kind+" "+strings.TrimPrefix(object.GetNamespace()+"/"+object.GetName(), "/"))))
+	if deleted := object.GetDeletionTimestamp(); deleted != nil {
+		d.field("Deleting", "since "+d.when(deleted.Time)+", held by "+strings.Join(object.GetFinalizers(), ", "))
+	}
+}
+
+// field prints values under one label, a line each, and nothing if there are none.
+func (d *description) field(label string, values ...string) {
+	const labelWidth = 13
+	label += ":"
+	for _, value := range values {
+		for line := range strings.Lines(term.Text(value)) {
+			fmt.Fprintf(d.out, "  %s %s\n", d.palette.Dim(fmt.Sprintf("%-*s", labelWidth, term.Line(label))), strings.TrimRight(line, "\n"))
+			label = ""
+		}
+	}
+}
+
+func (d *description) state(word, message string) {
+	d.field("State", strings.Trim(word+": "+message, ": "))
+}
+
+func (d *description) when(at time.Time) string {
+	return fmt.Sprintf("%s (%s ago)", at.UTC().Format(time.RFC3339), duration.HumanDuration(max(d.now.Sub(at), 0)))
+}
+
+// conditions prints those that add to the state.
+func (d *description) conditions(status v1.CommonStatus) {
+	for _, condition := range status.Conditions {
+		if condition.Type != v1.ConditionReady {
+			d.field("Condition", strings.TrimSuffix(fmt.Sprintf("%s=%s (%s): %s", condition.Type, condition.Status, condition.Reason, condition.Message), ": "))
+		}
+	}
+}
+
+// suggest prints the command that moves things on.
+func (d *description) suggest(command string) {
+	d.field("Next", "sluice "+command+d.app.placeFlags(d.conn.namespace))
+}
+
+func (d *description) generic(object *unstructured.Unstructured) error {
+	d.heading(object.GetKind(), object)
+	d.field("Created", d.when(object.GetCreationTimestamp().Time))
+	d.field("State", readyMessage(commonStatusOf(object)))
+	shown := object
+	if object.GroupVersionKind() == corev1.SchemeGroupVersion.WithKind("Secret") {
+		shown = plan.Redact(object)
+	}
+	for _, key := range slices.Sorted(maps.Keys(shown.Object)) {
+		if key == "apiVersion" || key == "kind" || key == "metadata" {
+			continue
+		}
+		text, err := yaml.Marshal(shown.Object[key])
+		if err != nil {
+			return err
+		}
+		d.field(strings.ToUpper(key[:1])+key[1:], string(text))
+	}
+	return nil
+}
+
+func (d *description) events(ctx context.Context, object client.Object) error {
+	var events corev1.EventList
+	err := d.conn.List(ctx, &events, client.InNamespace(object.GetNamespace()), client.MatchingFields{"involvedObject.uid": string(object.GetUID())})
+	if err != nil || len(events.Items) == 0 {
+		return ignoreForbidden(err)
+	}
+	slices.SortStableFunc(events.Items, func(a, b corev1.Event) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	fmt.Fprintln(d.out, "\n"+d.palette.Bold("Events"))
+	for _, event := range events.Items {
+		d.field(duration.HumanDuration(max(d.now.Sub(event.CreationTimestamp.Time), 0))+" ago", event.Reason+": "+event.Message)
+	}
+	return nil
+}
+
+// ignoreForbidden lets a page end where the reader's rights do.
+func ignoreForbidden(err error) error {
+	if apierrors.IsForbidden(err) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,238 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/cli/progress"
+	"sluice.dev/sluice/internal/source"
+	"sluice.dev/sluice/internal/timeline"
+)
+
+// delivery says what runs in each stage, and then goes on to whatever holds up the newest state.
+func (d *description) delivery(ctx context.Context, delivery *v1.ProjectDelivery) error {
+	d.heading("ProjectDelivery", delivery)
+	d.state(string(delivery.Status.Phase), cmp.Or(readyMessage(delivery.Status.CommonStatus), delivery.Status.Message))
+	d.field("Source", cmp.Or(delivery.Annotations[deliveredFromAnnotation], source.Redact(delivery.Spec.Source.Repository)))
+	if seen := delivery.Status.Source; seen != nil {
+		d.field("Last seen", seen.Revision)
+	}
+	d.field("Webhook", delivery.Status.WebhookURL)
+	d.conditions(delivery.Status.CommonStatus)
+	if delivery.Spec.Suspend {
+		d.suggest("resume " + delivery.Name)
+	}
+	var releases v1.ReleaseList
+	if err := d.conn.List(ctx, &releases, client.InNamespace(delivery.Namespace), client.MatchingFields{"spec.delivery": delivery.Name}); err != nil {
+		return err
+	}
+	for _, stage := range delivery.Spec.Stages {
+		d.runningIn(stage.Name, releases.Items)
+	}
+
+	state, err := d.conn.readDelivery(ctx, delivery.Name)
+	switch {
+	case err != nil:
+		return err
+	case state.build != nil && state.build.Status.Phase != v1.RunSucceeded:
+		d.build(state.build)
+	case state.release != nil && state.release.Status.Phase != v1.ReleaseSucceeded:
+		return d.release(ctx, state.release)
+	}
+	return nil
+}
+
+func (d *description) runningIn(stageName string, releases []v1.Release) {
+	fmt.Fprintln(d.out, "\n"+d.palette.Bold("Stage "+stageName))
+	slices.SortFunc(releases, func(a, b v1.Release) int { return cmp.Compare(b.Spec.Sequence, a.Spec.Sequence) })
+	at := slices.IndexFunc(releases, func(release v1.Release) bool {
+		stage := release.Status.Stage(stageName)
+		return stage != nil && stage.Live
+	})
+	if at < 0 {
+		d.field("Runs", "nothing yet")
+		return
+	}
+	live := &releases[at]
+	d.field("Runs", "release "+live.Name)
+	d.origin(live)
+	rollout := live.Status.Stage(stageName).Rollout
+	d.field("Approved by", rollout.Approver)
+	// After a rollback it is the later Release that holds when, and by which gates, this one came back.
+	for _, later := range releases[:at] {
+		if stage := later.Status.Stage(stageName); stage != nil && stage.Rollback != nil && stage.Rollback.To == live.Name && stage.Rollback.AllowedTime != nil {
+			d.field("Rolled back", "from "+later.Name+": "+stage.Rollback.Reason)
+			rollout = stage.Rollback.Rollout
+			break
+		}
+	}
+	d.allowance(rollout)
+}
+
+func (d *description) origin(release *v1.Release) {
+	d.field("Commit", release.Spec.Revision)
+	if build := release.Spec.Build; build != nil {
+		d.field("Build", build.Name+", of commit "+timeline.Short(build.Revision))
+	}
+}
+
+func (d *description) allowance(rollout v1.Rollout) {
+	if rollout.Plan != nil {
+		d.field("Plan", rollout.Plan.Digest, timeline.PlanText(*rollout.Plan))
+	}
+	d.verdicts("Gates", rollout.Verdicts)
+	if since := cmp.Or(rollout.AppliedTime, rollout.AllowedTime); since != nil {
+		d.field("Applied", d.when(since.Time))
+	}
+}
+
+func (d *description) verdicts(label string, verdicts []v1.GateVerdict) {
+	var lines []string
+	for _, verdict := range verdicts {
+		line := verdict.Gate + ": " + string(verdict.Verdict)
+		if verdict.Run != "" {
+			line += " (run " + verdict.Run + ")"
+		}
+		lines = append(lines, line)
+		reasons := verdict.Violations
+		if len(reasons) == 0 && verdict.Message != "" {
+			reasons = []string{verdict.Message}
+		}
+		for _, reason := range reasons {
+			lines = append(lines, "  "+reason)
+		}
+	}
+	d.field(label, lines...)
+}
+
+func (d *description) steps(steps []timeline.Step) {
+	for _, step := range steps {
+		fmt.Fprintln(d.out, " ", progress.Line(d.palette, step, d.now, 0))
+	}
+}
+
+func (d *description) release(ctx context.Context, release *v1.Release) error {
+	d.heading("Release", release)
+	d.state(string(release.Status.Phase), release.Status.Message)
+	d.origin(release)
+	d.field("Live in", release.Status.LiveIn)
+	d.conditions(release.Status.CommonStatus)
+	d.steps(timeline.OfRelease(release))
+	var held *v1.StageStatus
+	for _, stage := range release.Status.Stages {
+		if stage.Phase == v1.StagePending {
+			continue
+		}
+		fmt.Fprintln(d.out, "\n"+d.palette.Bold("Stage "+stage.Name+" of "+release.Name))
+		d.state(string(stage.Phase), stage.Message)
+		d.field("Approved by", stage.Approver)
+		d.allowance(stage.Rollout)
+		if stage.Verification != nil {
+			d.verdicts("Verify", stage.Verification.Verdicts)
+		}
+		if back := stage.Rollback; back != nil {
+			d.field("Rollback", strings.TrimSuffix(fmt.Sprintf("to %s is %s: %s", back.To, back.Phase, back.Message), ": "))
+		}
+		if stage.Phase == v1.StageAwaitingApproval {
+			d.suggest("diff " + release.Spec.Delivery + " --stage " + stage.Name)
+			d.suggest("approve " + release.Spec.Delivery + " --stage " + stage.Name)
+		} else if !slices.Contains([]v1.StagePhase{v1.StageSucceeded, v1.StageRolledBack, v1.StageSuperseded}, stage.Phase) {
+			held = &stage
+		}
+	}
+	if held == nil {
+		return nil
+	}
+	composition, err := readIfPresent[v1.Composition](ctx, d.conn, held.Composition)
+	if err != nil || composition == nil || composition.Annotations[v1.ReleaseAnnotation] != release.Name {
+		return ignoreForbidden(err) // a later Release has the Composition now
+	}
+	if err := d.composition(ctx, composition); err != nil {
+		return err
+	}
+	return d.holdingRuns(ctx, held.Verification)
+}
+
+func (d *description) composition(ctx context.Context, composition *v1.Composition) error {
+	status := composition.Status
+	d.heading("Composition", composition)
+	d.state(string(status.Simplified.Status), cmp.Or(readyMessage(status.CommonStatus), status.Simplified.Error))
+	d.field("Synthesizer", composition.Spec.Synthesizer.Name)
+	d.conditions(status.CommonStatus)
+	if waiting := status.DependencyStatus; waiting != nil {
+		for _, other := range waiting.BlockedBy {
+			d.field("Waits for", other.Namespace+"/"+other.Name+": "+other.Reason)
+		}
+	}
+	if failed := status.InFlightSynthesis; failed != nil {
+		for _, result := range failed.Results {
+			d.field("Synthesis", result.Severity+": "+result.Message)
+		}
+	}
+	if applied := status.Applied; applied != nil {
+		d.field("Runs", applied.Plan.Digest, timeline.Count(applied.Plan.Objects, "object"))
+		for _, object := range applied.Pending {
+			d.field(object.Reason, object.Object+": "+object.Message)
+		}
+	}
+	current := status.CurrentSynthesis
+	if current == nil || current.Plan == nil || current.Admission == nil || current.Admission.Phase == v1.AdmissionAllowed {
+		return nil
+	}
+	d.field("Pending", current.Plan.Digest, timeline.PlanText(*current.Plan))
+	d.verdicts("Gates", current.Admission.Verdicts)
+	return d.holdingRuns(ctx, current.Admission)
+}
+
+func (d *description) holdingRuns(ctx context.Context, admission *v1.Admission) error {
+	if admission == nil {
+		return nil
+	}
+	for _, verdict := range admission.Verdicts {
+		if verdict.Verdict == v1.GateAllow {
+			continue
+		}
+		run, err := readIfPresent[v1.PolicyWorkflowRun](ctx, d.conn, verdict.Run)
+		if ignoreForbidden(err) != nil {
+			return err
+		}
+		if run != nil {
+			d.policyRun(run)
+		}
+	}
+	return nil
+}
+
+func (d *description) build(build *v1.BuildRun) {
+	d.heading("BuildRun", build)
+	d.state(string(build.Status.Phase), build.Status.Message)
+	d.field("Commit", build.Spec.Source.Revision)
+	d.field("Workflow", build.Spec.Workflow.Path)
+	d.steps(timeline.OfBuild(build))
+	d.runOutput(build.Name, &build.Status.RunStatus)
+}
+
+func (d *description) policyRun(run *v1.PolicyWorkflowRun) {
+	d.heading("PolicyWorkflowRun", run)
+	d.state(string(run.Status.Phase), run.Status.Message)
+	d.field("Policy", run.Spec.WorkflowRef)
+	d.field("Engine", run.Status.Engine)
+	d.field("Verdict", string(run.Status.Verdict))
+	d.field("Violations", run.Status.Violations...)
+	d.runOutput(run.Name, &run.Status.RunStatus)
+}
+
+func (d *description) runOutput(name string, status *v1.RunStatus) {
+	if status.Phase == v1.RunFailed {
+		d.field("Log ends", lastLines(status.ConsoleOutput)...)
+	}
+	if status.Phase != v1.RunPending {
+		d.suggest("logs " + name)
+	}
+}
