@@ -69,8 +69,7 @@ type follower struct {
 	*deliverCommand
 	conn      *connection
 	submitted *submission
-	// retried is the retry request that the delivery has yet to take up.
-	retried string
+	retried   bool
 	// approved holds the digests that the user has approved, whose stages may still read as waiting.
 	approved []string
 	state    deliveryState
@@ -110,7 +109,7 @@ func (f *follower) look(ctx context.Context) (atRest bool, err error) {
 	if status.Phase == v1.DeliverySuspended {
 		return true, nil
 	}
-	if status.LastHandledPoll != delivery.Annotations[v1.PollAnnotation] || f.retried != "" && status.LastHandledRetry != f.retried {
+	if status.LastHandledPoll != delivery.Annotations[v1.PollAnnotation] {
 		return false, nil
 	}
 	if status.Phase != v1.DeliveryError && (status.Source == nil || status.Source.Revision != f.submitted.revision) {
@@ -159,15 +158,10 @@ func (f *follower) intervene(ctx context.Context) (again bool, err error) {
 		return approved != "", err
 	}
 	status := f.state.delivery.Status
-	if !f.retry || f.retried != "" || f.changed() || status.Phase != v1.DeliveryFailed {
+	if !f.retry || f.retried || f.changed() || status.Phase != v1.DeliveryFailed {
 		return false, nil
 	}
-	f.retried = cmp.Or(status.Source.Release, status.Source.Build)
-	return true, f.conn.annotate(ctx, f.state.delivery, v1.RetryAnnotation, f.retried)
-}
-
-func (c *connection) annotate(ctx context.Context, delivery *v1.ProjectDelivery, key, value string) error {
-	changed := delivery.DeepCopy()
-	changed.Annotations[key] = value
-	return c.Patch(ctx, changed, client.MergeFrom(delivery))
+	f.retried = true
+	_, err = f.conn.requestRetry(ctx, f.state.delivery, cmp.Or(status.Source.Release, status.Source.Build))
+	return true, err
 }

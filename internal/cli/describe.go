@@ -162,15 +162,12 @@ func (d *description) generic(object *unstructured.Unstructured) error {
 	d.heading(object.GetKind(), object)
 	d.field("Created", d.when(object.GetCreationTimestamp().Time))
 	d.field("State", readyMessage(commonStatusOf(object)))
-	shown := object
-	if object.GroupVersionKind() == corev1.SchemeGroupVersion.WithKind("Secret") {
-		shown = plan.Redact(object)
-	}
-	for _, key := range slices.Sorted(maps.Keys(shown.Object)) {
+	plan.Redact(object)
+	for _, key := range slices.Sorted(maps.Keys(object.Object)) {
 		if key == "apiVersion" || key == "kind" || key == "metadata" {
 			continue
 		}
-		text, err := yaml.Marshal(shown.Object[key])
+		text, err := yaml.Marshal(object.Object[key])
 		if err != nil {
 			return err
 		}
