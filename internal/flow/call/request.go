@@ -1,0 +1,171 @@
+package call
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"sluice.dev/sluice/internal/flow/openapi"
+	"sluice.dev/sluice/internal/flow/program"
+	"sluice.dev/sluice/internal/flow/value"
+)
+
+// draft is a request whose arguments are being placed. Each stays text in the place where it goes.
+type draft struct {
+	path   string
+	query  url.Values
+	header http.Header
+}
+
+func newRequest(ctx context.Context, function *program.Function, base *url.URL, arguments any) (*http.Request, error) {
+	op := function.HTTP
+	d := &draft{path: op.Path, query: base.Query(), header: http.Header{"Accept": {"application/json, */*;q=0.8"}}}
+	named, isObject := arguments.(value.Object)
+	named = maps.Clone(named)
+	for _, parameter := range slices.Concat(op.Parameters, prefixed(named)) {
+		argument := named[parameter.Name]
+		if _, alsoInBody := op.BodyFields[parameter.Name]; !alsoInBody {
+			delete(named, parameter.Name)
+		}
+		if err := d.place(parameter, argument); err != nil {
+			return nil, err
+		}
+	}
+	if isObject {
+		arguments = named
+	}
+	var body []byte
+	if op.BodyType != "" {
+		if body = encodeBody(op, arguments); d.header.Get("Content-Type") == "" {
+			d.header.Set("Content-Type", op.BodyType)
+		}
+	}
+	request, err := http.NewRequestWithContext(ctx, op.Method, d.address(base), bytes.NewReader(body))
+	if err != nil {
+		return nil, fmt.Errorf("the path %q does not make a URL", op.Path)
+	}
+	request.Header = d.header
+	return request, nil
+}
+
+// prefixed lists the arguments that Kogito's prefixes put in the query or a header.
+func prefixed(arguments value.Object) []openapi.Parameter {
+	var parameters []openapi.Parameter
+	for _, name := range slices.Sorted(maps.Keys(arguments)) {
+		if strings.HasPrefix(name, queryPrefix) {
+			parameters = append(parameters, openapi.Parameter{Name: name, In: openapi.InQuery})
+		} else if strings.HasPrefix(name, headerPrefix) {
+			parameters = append(parameters, openapi.Parameter{Name: name, In: openapi.InHeader})
+		}
+	}
+	return parameters
+}
+
+const (
+	queryPrefix  = "QUERY_"
+	headerPrefix = "HEADER_"
+)
+
+func texts(argument any) []string {
+	items, isList := argument.([]any)
+	if !isList {
+		return []string{value.Text(argument)}
+	}
+	converted := make([]string, len(items))
+	for i, item := range items {
+		converted[i] = value.Text(item)
+	}
+	return converted
+}
+
+func (d *draft) place(parameter openapi.Parameter, argument any) error {
+	name, joined := parameter.Name, strings.Join(texts(argument), ",")
+	switch {
+	case parameter.In == openapi.InPath:
+		if !strings.Contains(d.path, "{"+name+"}") {
+			return nil
+		}
+		// A server would read these as steps through the path, escaped or not.
+		if argument == nil || joined == "" || joined == "." || joined == ".." {
+			return fmt.Errorf(`the argument %q goes in the path, so it cannot be missing, empty, "." or ".."`, name)
+		}
+		d.path = strings.ReplaceAll(d.path, "{"+name+"}", strings.ReplaceAll(url.QueryEscape(joined), "+", "%20"))
+	case argument == nil:
+	case parameter.In == openapi.InQuery && parameter.Joined:
+		d.query.Set(name, joined)
+	case parameter.In == openapi.InQuery:
+		d.query[strings.TrimPrefix(name, queryPrefix)] = texts(argument)
+	case parameter.In == openapi.InCookie:
+		d.header.Set("Cookie", strings.TrimPrefix(d.header.Get("Cookie")+"; "+name+"="+url.QueryEscape(joined), "; "))
+	default:
+		if name = strings.TrimPrefix(name, headerPrefix); !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(joined) {
+			return fmt.Errorf("the argument %q cannot go in a header, since it holds a line break or another control character", parameter.Name)
+		}
+		d.header.Set(name, joined)
+	}
+	return nil
+}
+
+func (d *draft) address(base *url.URL) string {
+	root := *base
+	root.RawQuery, root.Fragment = "", ""
+	address := strings.TrimSuffix(root.String(), "/") + d.path
+	switch {
+	case len(d.query) == 0:
+		return address
+	case strings.Contains(d.path, "?"):
+		return address + "&" + d.query.Encode()
+	}
+	return address + "?" + d.query.Encode()
+}
+
+func encodeBody(op *openapi.Operation, arguments any) []byte {
+	if named, isObject := arguments.(value.Object); isObject {
+		if whole, found := named["ContentData"]; found {
+			arguments = whole // Kogito's name for a body that stands beside other arguments
+		} else {
+			for name, declared := range op.BodyFields {
+				if argument, found := named[name]; found {
+					named[name] = coerce(argument, declared)
+				}
+			}
+		}
+	}
+	named, isObject := arguments.(value.Object)
+	switch {
+	case op.BodyType == openapi.Form && isObject:
+		form := url.Values{}
+		for name, argument := range named {
+			if argument != nil {
+				form[name] = texts(argument)
+			}
+		}
+		return []byte(form.Encode())
+	case strings.Contains(op.BodyType, "json"):
+		return value.Encode(arguments)
+	}
+	return []byte(value.Text(arguments))
+}
+
+// coerce gives a scalar its declared type, as Kogito's generated clients do.
+func coerce(argument any, declared string) any {
+	switch kind := value.Kind(argument); {
+	case kind == "string" && (declared == "number" || declared == "integer" || declared == "boolean"):
+		parsed, _ := value.Decode([]byte(value.Text(argument)))
+		_, isNumber := parsed.(json.Number)
+		if _, isBool := parsed.(bool); isNumber && declared != "boolean" || isBool && declared == "boolean" {
+			return parsed
+		}
+	case declared == "string" && (kind == "number" || kind == "boolean"):
+		return value.Text(argument)
+	}
+	return argument
+}

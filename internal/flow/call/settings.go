@@ -1,0 +1,108 @@
+package call
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"sluice.dev/sluice/internal/flow/config"
+	"sluice.dev/sluice/internal/flow/openapi"
+	"sluice.dev/sluice/internal/flow/program"
+	"sluice.dev/sluice/internal/flow/value"
+)
+
+// settings finds a function's configuration under the names that Kogito gives it.
+type settings struct {
+	function *program.Function
+	config   *config.Config
+}
+
+func (s settings) property(name string) string {
+	return "kogito.sw.functions." + s.function.Name + "." + name
+}
+
+// own reads a property of the function, else its metadata.
+func (s settings) own(name string) string {
+	if text := s.config.First(s.property(name)); text != "" || s.function.Metadata[name] == nil {
+		return text
+	}
+	return value.Text(s.function.Metadata[name])
+}
+
+// service reads a property of the function's OpenAPI file, whose name stands for %s.
+func (s settings) service(patterns ...string) string {
+	for _, service := range s.function.Services {
+		for _, pattern := range patterns {
+			if text := s.config.First(strings.Replace(pattern, "%s", service, 1)); text != "" {
+				return text
+			}
+		}
+	}
+	return ""
+}
+
+func (s settings) timeout() time.Duration {
+	milliseconds, _ := value.Int(cmp.Or(s.own("timeout"), s.service("quarkus.rest-client.%s.read-timeout")))
+	return time.Duration(milliseconds) * time.Millisecond
+}
+
+func (s settings) fromHostAndPort() string {
+	host, port := s.own("host"), s.own("port")
+	if host == "" && port == "" || strings.Contains(host, "://") && port == "" {
+		return host
+	}
+	scheme := cmp.Or(s.own("protocol"), map[string]string{"443": "https"}[port], "http")
+	if written, rest, found := strings.Cut(host, "://"); found {
+		scheme, host = written, rest
+	}
+	if host = cmp.Or(host, "localhost"); port != "" {
+		host = net.JoinHostPort(host, port)
+	}
+	return scheme + "://" + host
+}
+
+func (s settings) baseURL() (*url.URL, error) {
+	address := cmp.Or(
+		s.own("url"), s.own("base_url"),
+		s.service("quarkus.rest-client.%s.url", "quarkus.rest-client.%s.uri", "org.kie.kogito.openapi.client.%s.base_path"),
+		s.fromHostAndPort(), s.function.HTTP.Server)
+	base, err := url.Parse(strings.TrimSpace(address))
+	if err == nil && (base.Scheme == "http" || base.Scheme == "https") && base.Host != "" {
+		return base, nil
+	}
+	property := s.property("url")
+	if len(s.function.Services) > 0 {
+		property = "quarkus.rest-client." + s.function.Services[0] + ".url"
+	}
+	return nil, fmt.Errorf("the function %q has no http or https base URL; set the property %s, or the variable %s",
+		s.function.Name, property, config.EnvironmentName(property))
+}
+
+// CheckAddress reports a function that could not be called for want of a base URL.
+func CheckAddress(function *program.Function, properties *config.Config) error {
+	if function.HTTP == nil {
+		return nil
+	}
+	_, err := settings{function: function, config: properties}.baseURL()
+	return err
+}
+
+// ForwardsToken reports whether a function signs in with a token from the request that started the instance.
+func ForwardsToken(function *program.Function, properties *config.Config) bool {
+	s := settings{function: function, config: properties}
+	return function.HTTP != nil && slices.ContainsFunc(function.HTTP.Security, func(scheme openapi.Scheme) bool {
+		return s.auth(scheme, "token-propagation") == "true" || s.oidc(scheme, "grant.type") == "exchange"
+	})
+}
+
+func (s settings) auth(scheme openapi.Scheme, name string) string {
+	return s.service("quarkus.openapi-generator.%s.auth." + scheme.Name + "." + name)
+}
+
+func (s settings) oidc(scheme openapi.Scheme, name string) string {
+	return s.config.First("quarkus.oidc-client." + scheme.Name + "." + name)
+}

@@ -1,0 +1,157 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"sluice.dev/sluice/internal/flow/expr"
+	"sluice.dev/sluice/internal/flow/machine"
+	"sluice.dev/sluice/internal/flow/store"
+)
+
+// A process that makes a call holds a lease on it, which it renews while it
+// lives. When a lease runs out, another replica makes the call again.
+const (
+	leaseTime  machine.Millis = 10_000
+	renewAfter machine.Millis = 2_000
+)
+
+// heldElsewhere reports whether another process may still be making a call.
+func (e *Engine) heldElsewhere(call *machine.Call, now machine.Millis) bool {
+	return call.Owner != "" && call.Owner != e.node && e.Store.Shared() && call.Lease > now
+}
+
+// claim takes or renews the leases that it can, and returns when they next need a look.
+func (e *Engine) claim(calls []*machine.Call, now machine.Millis) (wakeAt machine.Millis) {
+	for _, call := range calls {
+		if !e.heldElsewhere(call, now) {
+			call.Owner, call.Lease = e.node, now+leaseTime
+		}
+		// A renewal that is overdue is the owner's to make; the others look again now and then.
+		wakeAt = machine.Earlier(wakeAt, max(call.Lease-leaseTime+renewAfter, min(call.Lease, now+renewAfter/2)))
+	}
+	return wakeAt
+}
+
+// dispatch starts the calls that this process has claimed, and cancels those that are no longer wanted.
+func (e *Engine) dispatch(c *cell, r *round, calls []*machine.Call) {
+	wanted := make(map[int]bool, len(calls))
+	for _, call := range calls {
+		wanted[call.ID] = true
+		if call.Owner != e.node || c.calls[call.ID] != nil {
+			continue
+		}
+		ctx, cancel := context.WithCancel(e.ctx)
+		c.calls[call.ID] = cancel
+		held, scope := e.cells.acquire(c.id), r.Scope(call)
+		e.calling.Add(1)
+		e.working.Go(func() {
+			defer e.cells.release(held)
+			defer e.calling.Add(-1)
+			if outcome := e.perform(ctx, r, call, scope); ctx.Err() == nil {
+				e.complete(held, call.ID, outcome)
+			}
+		})
+	}
+	for id, cancel := range c.calls {
+		if !wanted[id] {
+			cancel()
+			delete(c.calls, id)
+		}
+	}
+}
+
+// complete saves an outcome, waiting for the store if it is down.
+func (e *Engine) complete(c *cell, id int, outcome machine.Outcome) {
+	c.mu.Lock()
+	c.outcomes[id] = outcome
+	c.mu.Unlock()
+	for {
+		err := e.saveOutcome(c, id)
+		if err == nil || errors.Is(err, ErrNotFound) || e.ctx.Err() != nil {
+			return
+		}
+		e.Log.Error("cannot save the outcome of a call; trying again", "instance", c.id, "cause", err)
+		e.pause()
+	}
+}
+
+func (e *Engine) saveOutcome(c *cell, id int) error {
+	c.turn.Lock()
+	defer c.turn.Unlock()
+	c.mu.Lock()
+	_, unsaved := c.outcomes[id]
+	c.mu.Unlock()
+	if !unsaved {
+		return nil
+	}
+	return e.updateInTurn(c, func(*round) error { return nil })
+}
+
+func (e *Engine) perform(ctx context.Context, r *round, call *machine.Call, scope *expr.Scope) machine.Outcome {
+	var err error
+	switch {
+	case call.Function != "":
+		return e.client.Function(ctx, r.Bundle.Workflows[call.Workflow].Function[call.Function], call, scope)
+	case call.Event != nil:
+		sink := r.deployment.SinkFor(call.Event.Type())
+		if sink == "" {
+			return machine.Outcome{Failure: machine.Fail(machine.Other, "the event %q was not sent, since there is no sink; set --sink, K_SINK or spec.sink", call.Event.Type())}
+		}
+		return machine.Outcome{Failure: e.client.Publish(ctx, sink, call.Event, e.Limits)}
+	case call.Start != nil:
+		err = e.startFollower(r, *call.Start)
+	default:
+		err = e.abortDependent(call.Abort)
+	}
+	if _, isInput := errors.AsType[machine.InputError](err); isInput {
+		return machine.Outcome{Failure: machine.Fail(machine.BadData, "starting %q: %v", call.Start.Workflow, err)}
+	}
+	return machine.Outcome{Failure: machine.FailWith(machine.Unreachable, err)}
+}
+
+// SinkFor returns where events of a type go, or "".
+func (d *Deployment) SinkFor(eventType string) string {
+	const channel = "mp.messaging.outgoing."
+	return cmp.Or(d.Config.First(channel+eventType+".url"), d.Sink, d.Config.First(channel+"kogito_outgoing_stream.url", "K_SINK"))
+}
+
+// startFollower starts an async subflow or a continuation. Its id was fixed beforehand, so it starts once.
+func (e *Engine) startFollower(r *round, start machine.Start) error {
+	d, bundle := r.deployment, r.Bundle
+	if served := e.Deployment(start.Workflow); served != nil && start.Latest {
+		if timeout := start.Timeout; timeout == nil || timeout.RunBefore == "" || served.Bundle.Main.State[timeout.RunBefore] != nil {
+			d, bundle = served, served.Bundle
+		}
+	}
+	return e.startOnce(e.newRound(d, bundle), start)
+}
+
+func (e *Engine) startOnce(r *round, start machine.Start) error {
+	if err := e.begin(r, start); err != nil {
+		return err
+	}
+	c := e.cells.acquire(start.ID)
+	defer e.cells.release(c)
+	if err := e.create(c, r); !errors.Is(err, store.ErrConflict) {
+		return err
+	}
+	return nil
+}
+
+func (e *Engine) abortDependent(id string) error {
+	c := e.cells.acquire(id)
+	defer e.cells.release(c)
+	err := e.update(c, func(r *round) error {
+		if r.Instance.Root.Status.Ended() {
+			return errUnchanged
+		}
+		r.Abort(r.Instance.Root)
+		return nil
+	})
+	if errors.Is(err, ErrNotFound) {
+		return nil
+	}
+	return err
+}

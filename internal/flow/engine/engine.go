@@ -1,0 +1,204 @@
+// Package engine keeps instances moving. Every change to one is the same round:
+// load it, hand the machine what has happened, save it if nobody else did, and
+// only then make the calls that it asks for. Nothing about a waiting instance is
+// kept in memory, so any replica can take any instance at any time.
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"sluice.dev/sluice/internal/flow/call"
+	"sluice.dev/sluice/internal/flow/config"
+	"sluice.dev/sluice/internal/flow/machine"
+	"sluice.dev/sluice/internal/flow/program"
+	"sluice.dev/sluice/internal/flow/store"
+	"sluice.dev/sluice/internal/limits"
+)
+
+// Clock tells the time, and waits.
+type Clock interface {
+	Now() time.Time
+	After(time.Duration) <-chan time.Time
+}
+
+// Options are an engine's surroundings. All must be set.
+type Options struct {
+	Store  store.Store
+	Limits limits.Limits
+	Clock  Clock
+	Log    *slog.Logger
+	// Output receives the lines of sysout functions.
+	Output io.Writer
+	// Retention is how long the history of an instance that has ended is kept.
+	Retention time.Duration
+}
+
+// Deployment is a served workflow. Instances keep the Bundle that they started
+// with, and use the Config and Sink that are deployed now.
+type Deployment struct {
+	Bundle *program.Bundle
+	Config *config.Config
+	Sink   string
+
+	// since is when it was deployed.
+	since        time.Time
+	needsHeaders bool
+}
+
+// NeedsHeaders reports whether an instance must keep its request's headers. Otherwise they are not stored, since they hold credentials.
+func (d *Deployment) NeedsHeaders() bool { return d.needsHeaders }
+
+// ID is the id of the deployment's main workflow.
+func (d *Deployment) ID() string { return d.Bundle.Main.ID }
+
+// Engine runs the instances of its deployments.
+type Engine struct {
+	Options
+	// node names this process in the calls that it has claimed.
+	node   string
+	client *call.Client
+
+	// ctx ends at Close. Work runs under it, not under a request, so that a client that hangs up cannot leave an instance half moved.
+	ctx     context.Context
+	cancel  context.CancelFunc
+	working sync.WaitGroup
+
+	deploying   sync.Mutex
+	deployments atomic.Pointer[map[string]*Deployment]
+	bundles     bundles
+
+	cells   cells
+	timers  timers
+	recent  recent
+	metrics sync.Map // workflow id → *counters
+	calling atomic.Int64
+	output  sync.Mutex
+}
+
+// New starts an engine with no deployments.
+func New(options Options) *Engine {
+	e := &Engine{Options: options, node: machine.NewID(), client: call.NewClient()}
+	e.ctx, e.cancel = context.WithCancel(context.Background())
+	e.deployments.Store(&map[string]*Deployment{})
+	e.timers.nudges = make(chan struct{}, 1)
+	e.working.Go(e.runTimers)
+	return e
+}
+
+// closingGrace is how long Close lets calls finish, so that few are made twice.
+const closingGrace = 3 * time.Second
+
+// Close stops all work. What is unfinished goes on when the store is next served.
+func (e *Engine) Close() {
+	for deadline := time.Now().Add(closingGrace); e.calling.Load() > 0 && time.Now().Before(deadline); {
+		time.Sleep(5 * time.Millisecond)
+	}
+	e.cancel()
+	e.working.Wait()
+	e.client.Close()
+}
+
+// Deploy adds a workflow, or replaces the one with its id.
+func (e *Engine) Deploy(d *Deployment) {
+	d.since = e.Clock.Now()
+	d.needsHeaders = d.Bundle.Any(func(w *program.Workflow) bool {
+		return w.ReadsRequest || slices.ContainsFunc(slices.Collect(maps.Values(w.Function)), func(f *program.Function) bool { return call.ForwardsToken(f, d.Config) })
+	})
+	e.changeDeployments(func(all map[string]*Deployment) { all[d.ID()] = d })
+}
+
+// Remove stops serving a workflow. Its instances stand still until it is deployed again.
+func (e *Engine) Remove(id string) {
+	e.changeDeployments(func(all map[string]*Deployment) { delete(all, id) })
+}
+
+func (e *Engine) changeDeployments(change func(map[string]*Deployment)) {
+	e.deploying.Lock()
+	defer e.deploying.Unlock()
+	all := maps.Clone(*e.deployments.Load())
+	change(all)
+	e.deployments.Store(&all)
+	e.timers.nudge()
+}
+
+// Deployment returns the served workflow with an id, or nil.
+func (e *Engine) Deployment(id string) *Deployment { return (*e.deployments.Load())[id] }
+
+// Deployments lists the served workflows by id.
+func (e *Engine) Deployments() []*Deployment {
+	return slices.SortedFunc(maps.Values(*e.deployments.Load()), func(a, b *Deployment) int { return strings.Compare(a.ID(), b.ID()) })
+}
+
+// Knows reports whether a workflow is served, or is a subflow of one that is.
+func (e *Engine) Knows(id string) bool {
+	return e.Deployment(id) != nil || slices.ContainsFunc(e.Deployments(), func(d *Deployment) bool { return d.Bundle.Workflows[id] != nil })
+}
+
+// ErrNotFound is an instance that does not exist, has ended, or belongs to a workflow that is not served.
+var ErrNotFound = errors.New("no such instance")
+
+// bundles remembers the definitions that are known to be in the store.
+type bundles struct {
+	mu     sync.Mutex
+	stored map[string]*program.Bundle
+}
+
+// mostBundles bounds the versions that are kept compiled.
+const mostBundles = 256
+
+func (b *bundles) get(digest string) *program.Bundle {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.stored[digest]
+}
+
+func (b *bundles) add(digest string, bundle *program.Bundle) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.stored == nil || len(b.stored) >= mostBundles {
+		b.stored = map[string]*program.Bundle{}
+	}
+	b.stored[digest] = bundle
+}
+
+// keepBundle stores a definition before the first instance that needs it.
+func (e *Engine) keepBundle(digest string, bundle *program.Bundle) error {
+	if e.bundles.get(digest) != nil {
+		return nil
+	}
+	archive, err := bundle.Archive()
+	if err == nil {
+		err = e.Store.PutDefinition(e.ctx, digest, archive)
+	}
+	if err != nil {
+		return fmt.Errorf("storing the definition: %w", err)
+	}
+	e.bundles.add(digest, bundle)
+	return nil
+}
+
+func (e *Engine) bundle(digest string) (*program.Bundle, error) {
+	if bundle := e.bundles.get(digest); bundle != nil {
+		return bundle, nil
+	}
+	archive, err := e.Store.GetDefinition(e.ctx, digest)
+	if err != nil {
+		return nil, fmt.Errorf("reading the definition that the instance started with: %w", err)
+	}
+	bundle, err := program.Restore(archive)
+	if err != nil {
+		return nil, fmt.Errorf("compiling the definition that the instance started with: %w", err)
+	}
+	e.bundles.add(digest, bundle)
+	return bundle, nil
+}

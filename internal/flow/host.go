@@ -1,0 +1,141 @@
+package flow
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"sluice.dev/sluice/internal/flow/call"
+	"sluice.dev/sluice/internal/flow/config"
+	"sluice.dev/sluice/internal/flow/engine"
+	"sluice.dev/sluice/internal/flow/model"
+	"sluice.dev/sluice/internal/flow/rest"
+	"sluice.dev/sluice/internal/flow/store"
+	"sluice.dev/sluice/internal/limits"
+)
+
+// Store keeps a host's instances. Close it after the host.
+type Store = store.Store
+
+// OpenEmbedded opens or creates a store in one file, for one process.
+func OpenEmbedded(file string) (Store, error) { return store.OpenEmbedded(file) }
+
+// OpenPostgres opens a store that replicas with the same scope share.
+func OpenPostgres(ctx context.Context, address, scope string) (Store, error) {
+	return store.OpenPostgres(ctx, address, scope)
+}
+
+// Clock tells the time, and waits.
+type Clock = engine.Clock
+
+type realClock struct{}
+
+func (realClock) Now() time.Time                         { return time.Now() }
+func (realClock) After(d time.Duration) <-chan time.Time { return time.After(d) }
+
+// DefaultRetention is how long the history of an instance is kept after its end.
+const DefaultRetention = 24 * time.Hour
+
+// HostOptions are a host's surroundings. Only Store is required.
+type HostOptions struct {
+	Store Store
+	// Prefix is the path that the host is mounted at.
+	Prefix string
+	Limits limits.Limits
+	Clock  Clock
+	Log    *slog.Logger
+	// Output receives the lines of sysout functions.
+	Output    io.Writer
+	Retention time.Duration
+}
+
+// Host serves workflows: POST Prefix/ID starts an instance, and Prefix/ takes CloudEvents.
+type Host struct {
+	engine  *engine.Engine
+	handler rest.Handler
+}
+
+// NewHost starts a host that serves nothing yet.
+func NewHost(options HostOptions) *Host {
+	e := engine.New(engine.Options{
+		Store:     options.Store,
+		Limits:    cmp.Or(options.Limits, limits.Default()),
+		Clock:     cmp.Or[Clock](options.Clock, realClock{}),
+		Log:       cmp.Or(options.Log, slog.New(slog.DiscardHandler)),
+		Output:    cmp.Or(options.Output, io.Discard),
+		Retention: cmp.Or(options.Retention, DefaultRetention),
+	})
+	return &Host{engine: e, handler: rest.Handler{Engine: e, Prefix: strings.TrimSuffix(options.Prefix, "/")}}
+}
+
+// Deployment is a definition with its configuration.
+type Deployment struct {
+	Definition *Definition
+	// Properties win over Environment, and both over the definition's application.properties.
+	Properties  map[string]string
+	Environment map[string]string
+	// Sink is the URL that produced events go to.
+	Sink string
+}
+
+func (d Deployment) served() *engine.Deployment {
+	bundle := d.Definition.bundle
+	return &engine.Deployment{Bundle: bundle, Sink: d.Sink, Config: config.New(config.Sources{Overrides: d.Properties, Environment: d.Environment, File: bundle.Properties})}
+}
+
+// Warnings lists the configuration that the workflow will miss when it runs.
+func (d Deployment) Warnings() []string {
+	var warnings []string
+	served := d.served()
+	for _, w := range served.Bundle.Workflows {
+		for _, function := range w.Function {
+			if err := call.CheckAddress(function, served.Config); err != nil {
+				warnings = append(warnings, err.Error())
+			}
+		}
+		for _, name := range w.Secrets {
+			if _, found := served.Config.Lookup(name); !found {
+				warnings = append(warnings, fmt.Sprintf("the secret %q is not set; set that property, or the variable %s", name, config.EnvironmentName(name)))
+			}
+		}
+		if w.Produces && !slices.ContainsFunc(w.Events, func(e *model.Event) bool { return served.SinkFor(e.Type) != "" }) {
+			warnings = append(warnings, "it produces events, and there is no sink to send them to")
+		}
+	}
+	slices.Sort(warnings)
+	return slices.Compact(warnings)
+}
+
+// CheckSink reports a sink that is neither empty nor an HTTP URL.
+func CheckSink(sink string) error {
+	if address, err := url.Parse(sink); sink != "" && (err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https") {
+		return errors.New("the sink is not an http or https URL")
+	}
+	return nil
+}
+
+// Deploy serves a workflow, in place of the one with its id. No request fails
+// meanwhile, and unfinished instances go on with the definition that they started with.
+func (h *Host) Deploy(ctx context.Context, d Deployment) error {
+	if err := cmp.Or(ctx.Err(), CheckSink(d.Sink)); err != nil {
+		return err
+	}
+	h.engine.Deploy(d.served())
+	return nil
+}
+
+// Remove stops serving a workflow. Its instances stay in the store, and go on if it is deployed again.
+func (h *Host) Remove(id string) { h.engine.Remove(id) }
+
+func (h *Host) ServeHTTP(w http.ResponseWriter, r *http.Request) { h.handler.ServeHTTP(w, r) }
+
+// Close stops the host's work, after giving calls that are under way a moment to finish.
+func (h *Host) Close() { h.engine.Close() }

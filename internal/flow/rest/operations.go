@@ -1,0 +1,80 @@
+package rest
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+
+	"sluice.dev/sluice/internal/flow/engine"
+	"sluice.dev/sluice/internal/flow/value"
+)
+
+// operations serves the paths under /q, where Quarkus has them.
+func (x exchange) operations(path string) error {
+	switch path {
+	case "q/health/live", "q/health/started":
+		x.health(nil)
+	case "q/health", "q/health/ready":
+		x.health(x.Engine.Ready())
+	case "q/metrics":
+		x.metrics()
+	case "q/openapi", "q/openapi.json":
+		x.reply(http.StatusOK, value.Encode(x.document()))
+	default:
+		return refuse(http.StatusNotFound, "nothing is served at this path; there are /q/health, /q/metrics and /q/openapi")
+	}
+	return nil
+}
+
+func (x exchange) health(err error) {
+	if err != nil {
+		x.reply(http.StatusServiceUnavailable, []byte(`{"status":"DOWN","checks":[{"name":"instance store","status":"DOWN"}]}`))
+		return
+	}
+	x.reply(http.StatusOK, []byte(`{"status":"UP","checks":[]}`))
+}
+
+// sample is a line of a metric: what follows its name, more labels, and its value.
+type sample struct {
+	suffix, labels string
+	value          float64
+}
+
+var metrics = []struct {
+	name, kind, help string
+	samples          func(engine.Counts) []sample
+}{
+	{"kogito_process_instance_started_total", "counter", "Instances started.", func(c engine.Counts) []sample {
+		return []sample{{value: float64(c.Started)}}
+	}},
+	{"kogito_process_instance_completed_total", "counter", "Instances ended, by how.", func(c engine.Counts) []sample {
+		return []sample{
+			{labels: `,process_state="Completed"`, value: float64(c.Completed)},
+			{labels: `,process_state="Aborted"`, value: float64(c.Aborted)},
+			{labels: `,process_state="TimedOut"`, value: float64(c.TimedOut)},
+		}
+	}},
+	{"kogito_process_instance_error_total", "counter", "Failures that no state handled.", func(c engine.Counts) []sample {
+		return []sample{{value: float64(c.Failed)}}
+	}},
+	{"kogito_process_instance_duration_seconds", "summary", "Time from an instance's start to its end.", func(c engine.Counts) []sample {
+		return []sample{{suffix: "_sum", value: c.Lifetime.Seconds()}, {suffix: "_count", value: float64(c.Completed + c.Aborted + c.TimedOut)}}
+	}},
+}
+
+var labelEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
+
+func (x exchange) metrics() {
+	var text strings.Builder
+	for _, metric := range metrics {
+		fmt.Fprintf(&text, "# HELP %s %s\n# TYPE %s %s\n", metric.name, metric.help, metric.name, metric.kind)
+		for _, d := range x.Engine.Deployments() {
+			for _, s := range metric.samples(x.Engine.Counts(d.ID())) {
+				fmt.Fprintf(&text, "%s%s{process_id=\"%s\"%s} %g\n", metric.name, s.suffix, labelEscapes.Replace(d.ID()), s.labels, s.value)
+			}
+		}
+	}
+	x.w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+	_, _ = io.WriteString(x.w, text.String()) // the client has gone
+}

@@ -1,0 +1,185 @@
+package rest
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"sluice.dev/sluice/internal/flow/engine"
+	"sluice.dev/sluice/internal/flow/machine"
+	"sluice.dev/sluice/internal/flow/value"
+)
+
+var jsonType = []string{"application/json"}
+
+func (x exchange) reply(status int, body []byte) {
+	x.w.Header()["Content-Type"] = jsonType
+	x.w.WriteHeader(status)
+	_, _ = x.w.Write(body) // the client has gone
+}
+
+func (x exchange) replyError(err error) {
+	status, message := http.StatusServiceUnavailable, err.Error()
+	refused, isRefusal := errors.AsType[refusal](err)
+	_, isInput := errors.AsType[machine.InputError](err)
+	switch {
+	case isRefusal:
+		status = refused.status
+	case isInput || errors.Is(err, machine.ErrNotFailed):
+		status = http.StatusBadRequest
+	case errors.Is(err, engine.ErrNotFound):
+		status, message = http.StatusNotFound, "no such instance is unfinished; add /history to its path to see one that has ended"
+	case errors.Is(err, machine.ErrBacklog):
+		status = http.StatusTooManyRequests
+	default:
+		// The cause names files and database hosts, which are not the client's business.
+		x.Engine.Log.Error("a request failed", "cause", err)
+		message = "the request could not be carried out, and may be sent again; the server's log has the cause"
+	}
+	x.reply(status, value.Encode(value.Object{"message": message}))
+}
+
+func encodeView(view engine.View) []byte {
+	if view.Failure != nil {
+		reply := failureReply(view)
+		reply["workflowdata"] = view.Data
+		return value.Encode(reply)
+	}
+	return slices.Concat([]byte(`{"id":"`), []byte(view.ID), []byte(`","workflowdata":`), value.Encode(view.Data), []byte("}"))
+}
+
+func failureReply(view engine.View) value.Object {
+	reply := value.Object{"id": view.ID, "status": string(view.Status), "failedNodeId": view.Failure.State, "message": view.Failure.Describe()}
+	if view.Failure.Status != 0 {
+		reply["errorCode"] = strconv.Itoa(view.Failure.Status)
+	}
+	return reply
+}
+
+// show answers with an instance, however it stands.
+func (x exchange) show(view engine.View, err error) error {
+	if err == nil {
+		x.reply(http.StatusOK, encodeView(view))
+	}
+	return err
+}
+
+// passedOn lists the statuses of a called service that Kogito hands to its own client.
+var passedOn = []int{http.StatusBadRequest, http.StatusForbidden, http.StatusNotFound, http.StatusConflict, http.StatusPreconditionFailed}
+
+// result answers a request that ran an instance, which is an error if the instance failed.
+func (x exchange) result(view engine.View, err error) error {
+	if err != nil || view.Failure == nil {
+		return x.show(view, err)
+	}
+	status := http.StatusInternalServerError
+	if view.Failure.Cause == machine.BadData {
+		status = http.StatusBadRequest
+	} else if slices.Contains(passedOn, view.Failure.Status) {
+		status = view.Failure.Status
+	}
+	x.reply(status, value.Encode(failureReply(view)))
+	return nil
+}
+
+func (x exchange) showFailure(workflow, id string) error {
+	view, err := x.Engine.Get(workflow, id)
+	if err != nil {
+		return err
+	}
+	if view.Failure == nil {
+		return refuse(http.StatusBadRequest, "the instance has not failed")
+	}
+	x.reply(http.StatusOK, value.Encode(failureReply(view)))
+	return nil
+}
+
+// list streams, since there may be more instances than fit in memory.
+func (x exchange) list(workflow string) error {
+	x.w.Header()["Content-Type"] = jsonType
+	separator := "["
+	err := x.Engine.List(workflow, func(view engine.View) error {
+		_, err := x.w.Write(append([]byte(separator), encodeView(view)...))
+		separator = ","
+		return err
+	})
+	switch {
+	case separator == "[" && err == nil:
+		x.reply(http.StatusOK, []byte("[]"))
+	case separator == "[":
+		return err
+	case err != nil:
+		// Half a list must not pass for a whole one.
+		panic(http.ErrAbortHandler)
+	default:
+		_, _ = x.w.Write([]byte("]"))
+	}
+	return nil
+}
+
+func (x exchange) listWorkflows() error {
+	ids := []any{}
+	for _, d := range x.Engine.Deployments() {
+		ids = append(ids, d.ID())
+	}
+	x.reply(http.StatusOK, value.Encode(ids))
+	return nil
+}
+
+type historyReply struct {
+	ID           string         `json:"id"`
+	Workflow     string         `json:"workflowId"`
+	BusinessKey  string         `json:"businessKey,omitempty"`
+	Status       machine.Status `json:"status"`
+	StartedAt    time.Time      `json:"startedAt"`
+	EndedAt      time.Time      `json:"endedAt,omitzero"`
+	FailedNodeID string         `json:"failedNodeId,omitempty"`
+	Message      string         `json:"message,omitempty"`
+	States       []stateReply   `json:"states"`
+	Omitted      int            `json:"omittedStates,omitempty"`
+}
+
+type stateReply struct {
+	Name      string    `json:"name"`
+	Subflow   string    `json:"subflow,omitempty"`
+	EnteredAt time.Time `json:"enteredAt"`
+	LeftAt    time.Time `json:"leftAt,omitzero"`
+	Retries   int       `json:"retries,omitempty"`
+	Error     string    `json:"error,omitempty"`
+}
+
+func moment(at machine.Millis) time.Time {
+	if at == 0 {
+		return time.Time{}
+	}
+	return at.Time()
+}
+
+func (x exchange) history(workflow, id string) error {
+	history, err := x.Engine.History(workflow, id)
+	if errors.Is(err, engine.ErrNotFound) {
+		return refuse(http.StatusNotFound, "no such instance is known; a history is kept for %v after its end", x.Engine.Retention)
+	} else if err != nil {
+		return err
+	}
+	reply := historyReply{
+		ID: history.ID, Workflow: history.Workflow, BusinessKey: history.BusinessKey, Status: history.Status,
+		StartedAt: moment(history.Started), EndedAt: moment(history.Ended), Omitted: history.Omitted,
+	}
+	if history.Failure != nil {
+		reply.FailedNodeID, reply.Message = history.Failure.State, history.Failure.Describe()
+	}
+	for _, entry := range history.States {
+		reply.States = append(reply.States, stateReply{
+			Name: entry.State, Subflow: entry.Workflow, EnteredAt: moment(entry.Entered), LeftAt: moment(entry.Left), Retries: entry.Retries, Error: entry.Error,
+		})
+	}
+	body, err := json.Marshal(reply)
+	if err == nil {
+		x.reply(http.StatusOK, body)
+	}
+	return err
+}

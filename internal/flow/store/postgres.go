@@ -1,0 +1,222 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+const postgresFormat = 1
+
+const schema = `
+create table sluice_format (format integer not null);
+insert into sluice_format values (1);
+create table sluice_definitions (
+	scope text not null, digest text not null, archive bytea not null,
+	primary key (scope, digest));
+create table sluice_instances (
+	scope text not null, id text collate "C" not null, deployment text not null,
+	version bigint not null, wake_at bigint not null, body bytea not null,
+	primary key (scope, id));
+create index sluice_timers on sluice_instances (scope, deployment, wake_at) where wake_at <> 0;
+create table sluice_keys (
+	scope text not null, id text collate "C" not null, key bigint not null,
+	primary key (scope, id, key),
+	foreign key (scope, id) references sluice_instances on delete cascade);
+create index sluice_keys_by_key on sluice_keys (key, id);`
+
+// Each write is one statement, so it takes one round trip. "written" is empty on a conflict.
+const (
+	createInstance = `with written as (
+		insert into sluice_instances values ($1, $2, $3, $4::bigint + 1, $5, $6) on conflict do nothing returning id),`
+	updateInstance = `with written as (
+		update sluice_instances set deployment = $3, version = version + 1, wake_at = $5, body = $6
+		where scope = $1 and id = $2 and version = $4 returning id),`
+	replaceKeys = `
+	dropped as (delete from sluice_keys where scope = $1 and id = (select id from written) and key <> all($7::bigint[])),
+	added as (insert into sluice_keys select $1, id, unnest($7::bigint[]) from written on conflict do nothing)
+	select count(*) from written`
+)
+
+type postgres struct {
+	pool *pgxpool.Pool
+	// locks has its own connections, or those who hold locks could starve each other of the ones they need to finish.
+	locks *pgxpool.Pool
+	scope string
+}
+
+// OpenPostgres connects, and creates the tables if they are missing. The
+// address is a URL, with or without "jdbc:", or libpq's key=value form.
+// Stores with the same scope share their instances.
+func OpenPostgres(ctx context.Context, address, scope string) (Store, error) {
+	address, searchPath := fromJDBC(address)
+	config, err := pgxpool.ParseConfig(address)
+	if err != nil {
+		// The parser's message may quote the password.
+		return nil, errors.New("the PostgreSQL address is not valid; write it as postgres://USER:PASSWORD@HOST:PORT/DATABASE")
+	}
+	if searchPath != "" {
+		config.ConnConfig.RuntimeParams["search_path"] = pgx.Identifier{searchPath}.Sanitize()
+	}
+	if config.ConnConfig.ConnectTimeout == 0 {
+		config.ConnConfig.ConnectTimeout = 10 * time.Second
+	}
+	if !strings.Contains(address, "pool_max_conns") {
+		config.MaxConns = 10
+	}
+	s := &postgres{scope: scope}
+	if s.pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config); err != nil {
+		return nil, fmt.Errorf("opening the PostgreSQL store: %w", err)
+	}
+	if s.locks, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config.Copy()); err != nil {
+		s.pool.Close()
+		return nil, fmt.Errorf("opening the PostgreSQL store: %w", err)
+	}
+	if err := pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error { return migrate(ctx, tx, searchPath) }); err != nil {
+		return nil, errors.Join(fmt.Errorf("opening the PostgreSQL store: %w", err), s.Close())
+	}
+	return s, nil
+}
+
+func fromJDBC(address string) (plain, searchPath string) {
+	address = strings.TrimPrefix(address, "jdbc:")
+	parsed, err := url.Parse(address)
+	if err != nil || parsed.RawQuery == "" {
+		return address, ""
+	}
+	query := parsed.Query()
+	searchPath = query.Get("currentSchema")
+	if query.Get("ssl") == "true" && !query.Has("sslmode") {
+		query.Set("sslmode", "verify-full")
+	}
+	query.Del("currentSchema")
+	query.Del("ssl")
+	parsed.RawQuery = strings.ReplaceAll(query.Encode(), "+", "%20")
+	return parsed.String(), searchPath
+}
+
+func migrate(ctx context.Context, tx pgx.Tx, searchPath string) error {
+	if _, err := tx.Exec(ctx, `select pg_advisory_xact_lock($1)`, int64(KeyOf("sluice schema"))); err != nil {
+		return err
+	}
+	var hasSchema, hasTables bool
+	err := tx.QueryRow(ctx, `select current_schema() is not null,
+		exists (select from pg_tables where schemaname = current_schema() and tablename = 'sluice_format')`).Scan(&hasSchema, &hasTables)
+	if err == nil && !hasSchema && searchPath != "" {
+		_, err = tx.Exec(ctx, "create schema "+pgx.Identifier{searchPath}.Sanitize())
+	}
+	if err == nil && !hasTables {
+		_, err = tx.Exec(ctx, schema)
+	}
+	var format int
+	if err == nil {
+		err = tx.QueryRow(ctx, `select format from sluice_format`).Scan(&format)
+	}
+	if err == nil && format != postgresFormat {
+		err = fmt.Errorf("its tables have format %d, which needs a newer Sluice", format)
+	}
+	return err
+}
+
+func (s *postgres) Shared() bool { return true }
+
+func (s *postgres) Close() error {
+	s.locks.Close()
+	s.pool.Close()
+	return nil
+}
+
+func found(err error) error {
+	if errors.Is(err, pgx.ErrNoRows) {
+		return ErrNotFound
+	}
+	return err
+}
+
+func numbers(keys []Key) []int64 {
+	converted := make([]int64, len(keys))
+	for i, key := range keys {
+		converted[i] = int64(key)
+	}
+	return converted
+}
+
+func (s *postgres) Get(ctx context.Context, id string) (Record, error) {
+	r := Record{ID: id}
+	err := s.pool.QueryRow(ctx, `select deployment, version, wake_at, body from sluice_instances where scope = $1 and id = $2`, s.scope, id).
+		Scan(&r.Deployment, &r.Version, &r.WakeAt, &r.Body)
+	return r, found(err)
+}
+
+func (s *postgres) Put(ctx context.Context, r Record) error {
+	statement := updateInstance + replaceKeys
+	if r.Version == 0 {
+		statement = createInstance + replaceKeys
+	}
+	var written int
+	err := s.pool.QueryRow(ctx, statement, s.scope, r.ID, r.Deployment, r.Version, r.WakeAt, r.Body, numbers(r.Keys)).Scan(&written)
+	if err == nil && written == 0 {
+		return ErrConflict
+	}
+	return err
+}
+
+func (s *postgres) Delete(ctx context.Context, id string, version int64) error {
+	tag, err := s.pool.Exec(ctx, `delete from sluice_instances where scope = $1 and id = $2 and version = $3`, s.scope, id, version)
+	if err == nil && tag.RowsAffected() == 0 {
+		return ErrConflict
+	}
+	return err
+}
+
+func (s *postgres) Find(ctx context.Context, keys []Key, after string, limit int) ([]string, error) {
+	rows, err := s.pool.Query(ctx, `select distinct found.id from unnest($2::bigint[]) wanted, lateral (
+		select id from sluice_keys where key = wanted and id > $3 and scope is not distinct from $1 order by id limit $4) found
+		order by found.id limit $4`, s.scope, numbers(keys), after, limit)
+	if err != nil {
+		return nil, err
+	}
+	return pgx.CollectRows(rows, pgx.RowTo[string])
+}
+
+func (s *postgres) Timers(ctx context.Context, deployment string, limit int) ([]Timer, error) {
+	rows, err := s.pool.Query(ctx, `select id, wake_at from sluice_instances
+		where scope = $1 and deployment = $2 and wake_at <> 0 order by wake_at limit $3`, s.scope, deployment, limit)
+	if err != nil {
+		return nil, err
+	}
+	return pgx.CollectRows(rows, pgx.RowToStructByPos[Timer])
+}
+
+func (s *postgres) Lock(ctx context.Context, keys []Key) (func(), error) {
+	tx, err := s.locks.Begin(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// A rollback that fails closes the connection, which also frees the locks.
+	unlock := func() { _ = tx.Rollback(context.WithoutCancel(ctx)) }
+	for _, key := range slices.Sorted(slices.Values(keys)) {
+		if _, err := tx.Exec(ctx, `select pg_advisory_xact_lock($1)`, int64(key)); err != nil {
+			unlock()
+			return nil, err
+		}
+	}
+	return unlock, nil
+}
+
+func (s *postgres) PutDefinition(ctx context.Context, digest string, archive []byte) error {
+	_, err := s.pool.Exec(ctx, `insert into sluice_definitions values ($1, $2, $3) on conflict do nothing`, s.scope, digest, archive)
+	return err
+}
+
+func (s *postgres) GetDefinition(ctx context.Context, digest string) (archive []byte, err error) {
+	err = s.pool.QueryRow(ctx, `select archive from sluice_definitions where scope = $1 and digest = $2`, s.scope, digest).Scan(&archive)
+	return archive, found(err)
+}
