@@ -28,6 +28,8 @@ type View struct {
 
 	mu     sync.Mutex
 	joined map[collection]*membership
+
+	failures failures
 }
 
 type membership struct {
@@ -59,9 +61,12 @@ func (v *View) locate(ref plan.Ref) (collection, error) {
 // Get returns an object, or nil if there is none. From then on a change to it
 // wakes the view's user; where it may not be watched, time does.
 func (v *View) Get(ctx context.Context, ref plan.Ref) (*Object, error) {
+	if err := v.failures.recall(ref); err != nil {
+		return nil, err
+	}
 	in, err := v.locate(ref)
 	if err != nil {
-		return nil, err
+		return nil, v.failures.ofKind(ref, err)
 	}
 	for {
 		w := v.join(in, ref)
@@ -70,12 +75,12 @@ func (v *View) Get(ctx context.Context, ref plan.Ref) (*Object, error) {
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
-		if w.err != nil {
+		if err := w.err; err != nil {
 			v.drop(in, w)
-			if apierrors.IsNotFound(w.err) {
-				return nil, noKind(ref.GroupVersionKind())
+			if apierrors.IsNotFound(err) {
+				err = noKind(ref.GroupVersionKind())
 			}
-			return nil, w.err
+			return nil, v.failures.ofKind(ref, err)
 		}
 		object, running := w.read(ref.Name, v)
 		switch {
@@ -110,8 +115,12 @@ func (v *View) drop(in collection, ended *watcher) {
 	}
 }
 
-// Sweep stops following the objects that were not read since the last Sweep.
-func (v *View) Sweep() { v.sweep(true) }
+// Sweep ends a round of work. It stops following the objects that were not
+// read since the last Sweep, and lets what failed be tried again.
+func (v *View) Sweep() {
+	v.sweep(true)
+	v.failures.reset()
+}
 
 func (v *View) sweep(keepRead bool) {
 	v.mu.Lock()
@@ -201,9 +210,12 @@ func (v *View) call(ctx context.Context, verb string, ref plan.Ref, complete fun
 	}
 	request := v.cluster.request(verb, in).Name(ref.Name)
 	complete(request)
-	raw, err := send(ctx, request)
+	raw, err := v.send(ctx, request)
 	if err != nil {
 		return nil, err
+	}
+	if verb != http.MethodGet && ref.Kind == "CustomResourceDefinition" {
+		v.failures.reset()
 	}
 	object, err := parseObject(raw)
 	if err != nil {
@@ -222,6 +234,14 @@ func (v *View) call(ctx context.Context, verb string, ref plan.Ref, complete fun
 	return object, nil
 }
 
+func (v *View) send(ctx context.Context, request *rest.Request) ([]byte, error) {
+	if err := v.failures.recall(plan.Ref{}); err != nil {
+		return nil, err
+	}
+	raw, err := send(ctx, request)
+	return raw, v.failures.ofRequest(err)
+}
+
 // Delete removes exactly this version of an object, and fails with a conflict
 // if it has changed. One that is already gone is no error.
 func (v *View) Delete(ctx context.Context, ref plan.Ref, object *Object, propagation metav1.DeletionPropagation) error {
@@ -237,7 +257,7 @@ func (v *View) Delete(ctx context.Context, ref plan.Ref, object *Object, propaga
 		return err
 	}
 	request := v.cluster.request(http.MethodDelete, in).Name(ref.Name).SetHeader("Content-Type", "application/json").Body(options)
-	if _, err := send(ctx, request); !apierrors.IsNotFound(err) {
+	if _, err := v.send(ctx, request); !apierrors.IsNotFound(err) {
 		return err
 	}
 	return nil

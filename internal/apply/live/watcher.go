@@ -142,8 +142,13 @@ func (w *watcher) list(ctx context.Context) error {
 }
 
 func (w *watcher) open(ctx context.Context) (io.ReadCloser, error) {
-	return w.cluster.request(http.MethodGet, w.of).
+	silence := time.AfterFunc(requestTimeout, w.stop)
+	stream, err := w.cluster.request(http.MethodGet, w.of).
 		Param("watch", "true").Param("allowWatchBookmarks", "true").Param("resourceVersion", w.version).Stream(ctx)
+	if !silence.Stop() && err != nil {
+		err = fmt.Errorf("watching %s: %w", w.of.resource.Resource, context.DeadlineExceeded)
+	}
+	return stream, err
 }
 
 // follow reads a stream to its end, and reports whether another can pick up from there.

@@ -2,6 +2,7 @@ package composition
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -431,5 +432,34 @@ func TestPatchChangesAnObjectThatItDoesNotOwn(t *testing.T) {
 	kubetest.AwaitGone[v1.Composition](w.Env, "app")
 	if w.expectValue("target", "patched").DeletionTimestamp != nil {
 		t.Error("the patched object is being deleted")
+	}
+}
+
+func TestFailingServerIsNotAskedOnceForEachObject(t *testing.T) {
+	var documents []string
+	for i := range 400 {
+		documents = append(documents, configMap(fmt.Sprint("c", i), "1"))
+	}
+	for method, failure := range map[string]error{http.MethodGet: errors.New("refused by the test"), http.MethodPatch: context.DeadlineExceeded} {
+		t.Run(method, func(t *testing.T) {
+			w := newWorld(t)
+			// The plan is made first, so that it is the apply that meets the failure.
+			w.deployWith(needingApproval, documents...)
+			waiting := w.await("app", v1.CompositionAwaitingApproval)
+			w.stop()
+			w.intercept(func(request *http.Request, send func() error) error {
+				if request.Method == method && strings.Contains(request.URL.Path, "/configmaps") {
+					return failure
+				}
+				return send()
+			})
+			w.approve(waiting)
+			w.forgetRequests()
+			w.start()
+			w.await("app", v1.CompositionReconciling, failure.Error())
+			if asked := len(w.seen("/configmaps", method)); asked >= len(documents) {
+				t.Errorf("the server was asked %d times", asked)
+			}
+		})
 	}
 }
