@@ -1,0 +1,117 @@
+package serverless
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/controller/kit"
+)
+
+// maxEventNote is the API server's limit.
+const maxEventNote = 1024
+
+// phaseOf is a build's phase for its present spec, so that an earlier result never counts.
+func phaseOf(build *v1.ServerlessBuild) v1.ServerlessBuildPhase {
+	if build.Status.Digest != build.Spec.Digest || build.Status.ObservedGeneration != build.Generation || build.Status.BuildPhase == "" {
+		return v1.ServerlessBuildPending
+	}
+	return build.Status.BuildPhase
+}
+
+type buildReconciler struct{ *controllers }
+
+// buildOutcome is a phase with its explanation. The zero value leaves the build alone.
+type buildOutcome struct {
+	phase   v1.ServerlessBuildPhase
+	message string
+}
+
+func (r buildReconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	build := &v1.ServerlessBuild{}
+	if err := r.api.Get(ctx, request.NamespacedName, build); err != nil {
+		return kit.Result(0, client.IgnoreNotFound(err))
+	}
+	if build.DeletionTimestamp != nil || phaseOf(build) != v1.ServerlessBuildPending {
+		return kit.Result(0, nil)
+	}
+	outcome, err := r.run(ctx, build)
+	if err != nil || outcome.phase == "" {
+		return kit.Result(0, err)
+	}
+
+	after := build.DeepCopy()
+	after.Status.BuildPhase, after.Status.WorkflowID, after.Status.Digest = outcome.phase, build.Spec.WorkflowID, build.Spec.Digest
+	succeeded := outcome.phase == v1.ServerlessBuildSucceeded
+	kit.Observe(&after.Status.CommonStatus, build.Generation, r.Clock.Now()).Set(v1.ConditionReady, succeeded, string(outcome.phase), outcome.message)
+	if err := kit.UpdateStatus(ctx, r.api, build, after); err != nil {
+		return kit.Result(0, client.IgnoreNotFound(err))
+	}
+	if outcome.phase != v1.ServerlessBuildPending {
+		severity := corev1.EventTypeWarning
+		if succeeded {
+			severity = corev1.EventTypeNormal
+		}
+		r.events.Eventf(after, nil, severity, string(outcome.phase), "Build", "%s", kit.Truncate(outcome.message, maxEventNote))
+	}
+	return kit.Result(0, nil)
+}
+
+func (r buildReconciler) run(ctx context.Context, build *v1.ServerlessBuild) (buildOutcome, error) {
+	workflow := &v1.ServerlessWorkflow{}
+	err := r.api.Get(ctx, client.ObjectKey{Namespace: build.Namespace, Name: build.Spec.WorkflowID}, workflow)
+	if apierrors.IsNotFound(err) {
+		return buildOutcome{v1.ServerlessBuildPending, "the ServerlessWorkflow " + build.Spec.WorkflowID + " does not exist"}, nil
+	}
+	if err != nil {
+		return buildOutcome{}, err
+	}
+	all, err := listPlatforms(ctx, r.api, build.Namespace)
+	if err != nil {
+		return buildOutcome{}, err
+	}
+	if ours, err := r.Operator.handles(ctx, r.api, workflow, all); !ours {
+		return buildOutcome{}, err
+	}
+	source, err := sourceOf(workflow)
+	platform := all.chosen(r.Operator)
+	switch {
+	case err != nil:
+		return buildOutcome{}, err
+	case source.Digest != build.Spec.Digest:
+		return buildOutcome{v1.ServerlessBuildInterrupted, "the workflow has changed since this build was asked for"}, nil
+	case !platformIsReady(platform):
+		return buildOutcome{v1.ServerlessBuildPending, awaitedPlatform(platform)}, nil
+	}
+	return r.compile(ctx, source, platform)
+}
+
+func (r buildReconciler) compile(ctx context.Context, source Source, platform *v1.ServerlessPlatform) (buildOutcome, error) {
+	timeout, err := platform.Status.Platform.Timeout.Or(defaultBuildTimeout)
+	if err != nil {
+		return buildOutcome{}, err
+	}
+	bounded, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer r.Clock.AfterFunc(timeout, cancel).Stop()
+
+	err = r.Runtime.Build(bounded, source)
+	_, faulty := errors.AsType[*kit.StalledError](err)
+	switch {
+	case err == nil:
+		return buildOutcome{v1.ServerlessBuildSucceeded, "the definition is built"}, nil
+	case faulty:
+		return buildOutcome{v1.ServerlessBuildFailed, err.Error()}, nil
+	case ctx.Err() == nil && bounded.Err() != nil:
+		return buildOutcome{v1.ServerlessBuildError, fmt.Sprintf(
+			"the build took longer than %v; raise spec.platform.timeout of the platform %s, and delete the ServerlessBuild to try again", timeout, platform.Name)}, nil
+	default:
+		return buildOutcome{}, fmt.Errorf("building %s: %w", source.Workflow.Key(), err)
+	}
+}

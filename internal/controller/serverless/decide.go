@@ -1,0 +1,143 @@
+package serverless
+
+import (
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+)
+
+// Reasons of a workflow's conditions.
+const (
+	ReasonWaitingForPlatform   = "WaitingForPlatform"
+	ReasonBuildIsRunning       = "BuildIsRunning"
+	ReasonBuildSuccessful      = "BuildSuccessful"
+	ReasonBuildSkipped         = "BuildSkipped"
+	ReasonBuildFailed          = "BuildFailed"
+	ReasonWaitingForBuild      = "WaitingForBuild"
+	ReasonWaitingForDeployment = "WaitingForDeployment"
+	ReasonDeploymentFailure    = "DeploymentFailure"
+	ReasonRedeployFailed       = "AttemptToRedeployFailed"
+	ReasonRunning              = "Running"
+	ReasonNeedsCluster         = "NeedsCluster"
+)
+
+// recheck is a fallback: watches wake a workflow for all but a database that comes back.
+const recheck = 5 * time.Second
+
+type profile string
+
+const (
+	profileProd   profile = "prod"
+	profileDev    profile = "dev"
+	profileGitOps profile = "gitops"
+)
+
+func profileOf(workflow *v1.ServerlessWorkflow) profile {
+	switch written := profile(workflow.Annotations[v1.ServerlessProfileAnnotation]); written {
+	case profileDev, profileGitOps:
+		return written
+	default:
+		return profileProd
+	}
+}
+
+// observation is all that a workflow's next step depends on.
+type observation struct {
+	workflow *v1.ServerlessWorkflow
+	source   Source
+	// platform, build and deployed may be nil.
+	platform *v1.ServerlessPlatform
+	build    *v1.ServerlessBuild
+	deployed *Source
+}
+
+type action int
+
+const (
+	wait action = iota
+	createPlatform
+	startBuild
+	deploy
+)
+
+// step is what to do, and what status says unless a deployment's outcome replaces it.
+type step struct {
+	action          action
+	state           v1.ServerlessState
+	reason, message string
+	// built is set once the present spec has been built.
+	built   bool
+	recheck time.Duration
+}
+
+func decide(seen observation, noDefaults bool) step {
+	switch profileOf(seen.workflow) {
+	case profileGitOps:
+		return step{state: v1.ServerlessFailed, reason: ReasonNeedsCluster, message: fmt.Sprintf(
+			"the gitops profile deploys an image, which needs a cluster; remove the annotation %s to serve the definition here", v1.ServerlessProfileAnnotation)}
+	case profileDev:
+		return step{action: deploy}
+	default:
+	}
+
+	phase := v1.ServerlessBuildPhase("")
+	if seen.build != nil && seen.build.Spec.Digest == seen.source.Digest && seen.build.Spec.WorkflowID == seen.workflow.Name {
+		phase = phaseOf(seen.build)
+	}
+	if phase == v1.ServerlessBuildFailed || phase == v1.ServerlessBuildError {
+		return step{state: v1.ServerlessFailed, reason: ReasonBuildFailed, message: readyMessage(seen.build.Status.CommonStatus)}
+	}
+	if !platformIsReady(seen.platform) {
+		return withoutPlatform(seen, phase == v1.ServerlessBuildSucceeded, noDefaults)
+	}
+	building := step{state: v1.ServerlessBuilding, reason: ReasonBuildIsRunning, message: "the definition is being built"}
+	switch {
+	case phase == v1.ServerlessBuildPending:
+		return building
+	case phase != v1.ServerlessBuildSucceeded:
+		building.action = startBuild
+		return building
+	case seen.workflow.Status.Applied != seen.source.Digest:
+		return step{state: v1.ServerlessProvisioning, reason: ReasonWaitingForDeployment, message: "the definition is built", built: true}
+	default:
+		return step{action: deploy, built: true}
+	}
+}
+
+func withoutPlatform(seen observation, built, noDefaults bool) step {
+	if seen.deployed != nil && seen.deployed.Digest == seen.source.Digest {
+		return step{action: deploy, built: true}
+	}
+	next := step{state: v1.ServerlessWaitingForPlatform, reason: ReasonWaitingForPlatform, message: awaitedPlatform(seen.platform), built: built, recheck: recheck}
+	if built {
+		next.state = v1.ServerlessProvisioning
+		if seen.workflow.Status.Condition == v1.ServerlessDeploying {
+			next.state = v1.ServerlessDeploying
+		}
+	}
+	if seen.platform == nil && !noDefaults {
+		next.action, next.message = createPlatform, "the default ServerlessPlatform is being set up"
+	}
+	return next
+}
+
+func awaitedPlatform(platform *v1.ServerlessPlatform) string {
+	switch {
+	case platform == nil:
+		return "the namespace has no ServerlessPlatform; create one"
+	case platform.Status.Phase == v1.ServerlessPlatformError:
+		return fmt.Sprintf("the ServerlessPlatform %s is not ready: %s", platform.Name, readyMessage(platform.Status.CommonStatus))
+	default:
+		return fmt.Sprintf("the ServerlessPlatform %s is not ready yet", platform.Name)
+	}
+}
+
+func readyMessage(status v1.CommonStatus) string {
+	if ready := meta.FindStatusCondition(status.Conditions, v1.ConditionReady); ready != nil {
+		return ready.Message
+	}
+	return ""
+}

@@ -1,0 +1,96 @@
+// Package serverless runs the controllers of ServerlessWorkflow, ServerlessBuild and ServerlessPlatform.
+package serverless
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/events"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+)
+
+// workers lets others go on while a build fetches a file or a database is slow.
+const workers = 8
+
+// Options is what the controllers need.
+type Options struct {
+	Clock    clock.WithDelayedExecution
+	Runtime  Runtime
+	Operator Operator
+	// NoDefaults keeps a namespace with no platform from getting one.
+	NoDefaults bool
+}
+
+type controllers struct {
+	Options
+	api        client.Client
+	uncached   client.Reader
+	events     events.EventRecorder
+	references references
+}
+
+// Setup adds the three controllers.
+func Setup(mgr manager.Manager, options Options) error {
+	c := &controllers{
+		Options: options, api: mgr.GetClient(), uncached: mgr.GetAPIReader(), events: mgr.GetEventRecorder(v1.FieldManager),
+		references: references{read: map[types.NamespacedName]sets.Set[reference]{}},
+	}
+	// A namespace's platforms and locks bear on everything in it.
+	build := func(object client.Object, list client.ObjectList) *builder.Builder {
+		isLock := predicate.NewPredicateFuncs(func(lease client.Object) bool { return strings.HasSuffix(lease.GetName(), lockSuffix) })
+		return builder.ControllerManagedBy(mgr).For(object).
+			WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
+			Watches(&v1.ServerlessPlatform{}, c.wakeNamespace(list)).
+			Watches(&coordinationv1.Lease{}, c.wakeNamespace(list), builder.WithPredicates(isLock, predicate.GenerationChangedPredicate{}))
+	}
+	sameName := &handler.EnqueueRequestForObject{}
+	return errors.Join(
+		build(&v1.ServerlessPlatform{}, &v1.ServerlessPlatformList{}).Complete(platformReconciler{c}),
+		build(&v1.ServerlessBuild{}, &v1.ServerlessBuildList{}).
+			Watches(&v1.ServerlessWorkflow{}, sameName).
+			Complete(buildReconciler{c}),
+		build(&v1.ServerlessWorkflow{}, &v1.ServerlessWorkflowList{}).
+			Watches(&v1.ServerlessBuild{}, sameName).
+			WatchesMetadata(&corev1.ConfigMap{}, c.wakeReaders(configMap)).
+			WatchesMetadata(&corev1.Secret{}, c.wakeReaders(secret)).
+			Complete(workflowReconciler{c}),
+	)
+}
+
+func (c *controllers) wakeNamespace(empty client.ObjectList) handler.EventHandler {
+	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, changed client.Object) (requests []reconcile.Request) {
+		list := empty.DeepCopyObject().(client.ObjectList)
+		err := c.api.List(ctx, list, client.InNamespace(changed.GetNamespace()), client.UnsafeDisableDeepCopy)
+		err = errors.Join(err, meta.EachListItem(list, func(item runtime.Object) error {
+			requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(item.(client.Object))})
+			return nil
+		}))
+		if err != nil {
+			log.FromContext(ctx).Error(err, "cannot find the objects to wake", "namespace", changed.GetNamespace())
+		}
+		return requests
+	})
+}
+
+func (c *controllers) wakeReaders(name func(string) reference) handler.EventHandler {
+	return handler.EnqueueRequestsFromMapFunc(func(_ context.Context, changed client.Object) []reconcile.Request {
+		return c.references.readers(changed.GetNamespace(), name(changed.GetName()))
+	})
+}
