@@ -119,6 +119,9 @@ type BuildWorkflow struct {
 // BuildRunStatus is a build's progress and result.
 type BuildRunStatus struct {
 	RunStatus `json:",inline"`
+	// Commit is the full hash of the revision.
+	// +optional
+	Commit string `json:"commit,omitempty"`
 	// Result is the job output "delivery-result".
 	// +optional
 	Result string `json:"result,omitempty"`

@@ -179,6 +179,9 @@ type Attempt struct {
 	// Revision that was built.
 	// +optional
 	Revision string `json:"revision,omitempty"`
+	// Commit is the full hash that was built, where the revision is a tag or an abbreviation.
+	// +optional
+	Commit string `json:"commit,omitempty"`
 	// SourceIdentity is the state that was built; a fixed revision has none.
 	// +optional
 	SourceIdentity string `json:"sourceIdentity,omitempty"`

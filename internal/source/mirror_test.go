@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -62,13 +63,30 @@ func noise(size int) string {
 	return string(data)
 }
 
+// serveDaemon returns the address of git's own server for git:// URLs.
+func serveDaemon(t *testing.T) string {
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))(t)
+	t.Cleanup(func() { _ = listener.Close() })
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			if socket, err := conn.(*net.TCPConn).File(); err == nil {
+				cmd := exec.Command("git", "daemon", "--inetd", "--export-all", "--log-destination=none")
+				cmd.Stdin, cmd.Stdout = socket, socket
+				go func() { _ = errors.Join(cmd.Run(), socket.Close(), conn.Close()) }()
+			}
+		}
+	}()
+	return listener.Addr().String()
+}
+
 func TestEveryTransportFollowsCommitsTagsAndForcePushes(t *testing.T) {
 	key := gittest.NewKey(t, "open sesame")
-	web, shell := gittest.ServeTLS(t), gittest.ServeSSH(t, key)
+	web, shell, daemon := gittest.ServeTLS(t), gittest.ServeSSH(t, key), serveDaemon(t)
 	web.Token.Store(new("t0ken"))
 	for name, remote := range map[string]func(*testkit.Repo) source.Remote{
 		"path":     func(repo *testkit.Repo) source.Remote { return source.Remote{URL: repo.Dir} },
 		"file URL": func(repo *testkit.Repo) source.Remote { return source.Remote{URL: "file://" + repo.Dir} },
+		"git":      func(repo *testkit.Repo) source.Remote { return source.Remote{URL: "git://" + daemon + repo.Dir} },
 		"https": func(repo *testkit.Repo) source.Remote {
 			return source.Remote{URL: web.URL(repo), Credentials: source.Credentials{Password: "t0ken", CA: web.CA()}}
 		},

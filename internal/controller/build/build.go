@@ -65,13 +65,13 @@ type builds struct {
 	life context.Context
 }
 
-// Setup adds the controller, and the collection of git mirrors, to a manager.
+// Setup adds the controller, and the collection of git mirrors and old caches, to a manager.
 func Setup(mgr manager.Manager, options Options) error {
 	life, end := context.WithCancel(context.Background())
 	b := &builds{Options: options, api: mgr.GetAPIReader(), life: life}
 	housekeeping := mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
 		defer end()
-		b.collectMirrors(ctx)
+		b.collect(ctx)
 		return nil
 	}))
 	runs, err := supervisor.New(mgr, supervisor.Kind[*v1.BuildRun]{
@@ -99,6 +99,7 @@ func (b *builds) assign(ctx context.Context, run *v1.BuildRun) (supervisor.Assig
 	}
 	return supervisor.Assignment[*v1.BuildRun]{
 		Lane: lane(run), Slots: 1, DefaultTimeout: b.Timeout,
+		Describe: func(run *v1.BuildRun) { run.Status.Commit = prepared.commit.Hash },
 		Execute: func(ctx context.Context, run *v1.BuildRun, execution supervisor.Execution) (*report.Run, error) {
 			return b.execute(ctx, run, prepared, execution)
 		},

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -127,7 +128,7 @@ func TestABuildGetsItsCommitInputsSecretsAndVariables(t *testing.T) {
     steps: [{run: exit 1}]
 `})
 	s.start()
-	s.create("run", commit, func(spec *v1.BuildRunSpec) {
+	s.create("run", commit[:10], func(spec *v1.BuildRunSpec) {
 		spec.Ref, spec.Before, spec.Number, spec.Targets = ref, "abc", 7, `[{"os":"linux"}]`
 		spec.Workflow.Jobs, spec.Workflow.SecretsFrom, spec.Workflow.VarsFrom = []string{"build"}, []v1.LocalRef{{Name: "secrets"}}, []v1.LocalRef{{Name: "vars"}}
 	})
@@ -137,7 +138,8 @@ func TestABuildGetsItsCommitInputsSecretsAndVariables(t *testing.T) {
 	status := s.await("run", v1.RunSucceeded, "").Status
 	for got, want := range map[string]string{
 		status.Result:                     "content " + commit + " .",
-		status.Outputs["build"]["inputs"]: ref + " " + s.repo.Dir + " " + commit + " linux",
+		status.Outputs["build"]["inputs"]: ref + " " + s.repo.Dir + " " + commit[:10] + " linux",
+		status.Commit:                     commit,
 		status.Outputs["build"]["github"]: "push " + commit + " abc 7 north",
 		status.Outputs["build"]["text"]:   message + " " + ref,
 	} {
@@ -259,4 +261,13 @@ func TestOldCacheEntriesGoWhenTheBudgetIsSpent(t *testing.T) {
 	if err != nil || len(entries) != 1 {
 		t.Fatalf("the cache holds %v (%v), want one entry", entries, err)
 	}
+	s.stop()
+	testkit.Must(t, os.Chtimes(filepath.Join(s.data, "blobs", entries[0].Key), time.Time{}, time.Now().AddDate(0, 0, -31)))
+	s.start()
+	testkit.Eventually(t, func() error {
+		if entries, err := s.blobs().List(t.Context(), "caches"); err != nil || len(entries) > 0 {
+			return fmt.Errorf("after a month the cache holds %v: %w", entries, err)
+		}
+		return nil
+	})
 }

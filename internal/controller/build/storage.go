@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"path"
 	"slices"
 	"time"
 
@@ -19,8 +20,8 @@ import (
 
 const (
 	collectInterval = 5 * time.Minute
-	// mirrorLife is how long a mirror that nothing reads is kept.
-	mirrorLife = 30 * 24 * time.Hour
+	// shelfLife is how long a cache entry, or a mirror that nothing reads, is kept.
+	shelfLife = 30 * 24 * time.Hour
 )
 
 // scope is shared by the runs that share caches. The ref is part of it, so
@@ -43,11 +44,23 @@ func (b *builds) trimCaches(ctx context.Context, run *v1.BuildRun) error {
 	return err
 }
 
-// collectMirrors keeps the mirrors within their budget until ctx ends.
-func (b *builds) collectMirrors(ctx context.Context) {
+// expireCaches also covers the caches of workflows that no longer run.
+func (b *builds) expireCaches(ctx context.Context, before time.Time) error {
+	entries, err := b.Blobs.List(ctx, path.Dir(actions.CacheDir(actions.Build, "")))
+	for _, entry := range entries {
+		if entry.Modified.Before(before) {
+			err = errors.Join(err, b.Blobs.Delete(ctx, entry.Key))
+		}
+	}
+	return err
+}
+
+// collect keeps mirrors and caches within their budgets until ctx ends.
+func (b *builds) collect(ctx context.Context) {
 	for {
-		if err := b.Mirrors.Collect(source.Budget{Size: b.MirrorBudget, UnusedSince: time.Now().Add(-mirrorLife)}); err != nil {
-			log.FromContext(ctx).Error(err, "could not collect git mirrors")
+		oldest := b.Clock.Now().Add(-shelfLife)
+		if err := errors.Join(b.Mirrors.Collect(source.Budget{Size: b.MirrorBudget, UnusedSince: oldest}), b.expireCaches(ctx, oldest)); err != nil {
+			log.FromContext(ctx).Error(err, "could not collect git mirrors and build caches")
 		}
 		select {
 		case <-b.Clock.After(collectInterval):

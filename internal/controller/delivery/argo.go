@@ -192,12 +192,31 @@ func buildOfWorkflow(workflow *unstructured.Unstructured) *build {
 		found.phase = v1.AttemptPending
 	}
 	found.message, _, _ = unstructured.NestedString(workflow.Object, "status", "message")
+	if cause := failedStep(workflow); cause != "" && found.phase.Finished() && found.phase != v1.AttemptSucceeded {
+		found.message = sentence(found.message, cause)
+	}
 	outputs := parametersAt(workflow, "status", "outputs", "parameters")
 	maps.Copy(outputs, parametersAt(workflow, "status", "nodes", workflow.GetName(), "outputs", "parameters"))
 	if len(outputs) > 0 {
 		found.result, found.outputs = outputs[v1.BuildOutputResult], map[string]map[string]string{argoJob: outputs}
 	}
 	return found
+}
+
+// failedStep gives the words of a failed step. A Workflow's own message often only names that node's ID.
+func failedStep(workflow *unstructured.Unstructured) string {
+	field, _, _ := unstructured.NestedFieldNoCopy(workflow.Object, "status", "nodes")
+	nodes, _ := field.(map[string]any)
+	for _, id := range slices.Sorted(maps.Keys(nodes)) {
+		node, _ := nodes[id].(map[string]any)
+		text := func(key string) string { value, _ := node[key].(string); return value }
+		phase := v1.AttemptPhase(text("phase"))
+		if (phase == v1.AttemptFailed || phase == v1.AttemptError) && id != workflow.GetName() && text("message") != "" &&
+			!slices.Contains([]string{"Steps", "StepGroup", "DAG", "TaskGroup", "Retry"}, text("type")) {
+			return sentence(text("displayName"), text("message"))
+		}
+	}
+	return ""
 }
 
 func parametersAt(workflow *unstructured.Unstructured, path ...string) map[string]string {

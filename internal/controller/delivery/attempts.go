@@ -24,6 +24,7 @@ type build struct {
 	metav1.Object
 	kind    string
 	number  int32
+	commit  string
 	phase   v1.AttemptPhase
 	message string
 	input   map[string]string
@@ -58,6 +59,9 @@ func refresh(attempt *v1.Attempt, found *build) {
 	}
 	attempt.Ref = cmp.Or(found.input[v1.BuildInputRef], attempt.Ref)
 	attempt.Revision = cmp.Or(found.input[v1.BuildInputRevision], attempt.Revision)
+	if found.commit != attempt.Revision {
+		attempt.Commit = found.commit
+	}
 	if outputSize(found.outputs) <= mostOutput {
 		attempt.Result, attempt.Outputs = found.result, found.outputs
 	} else if found.phase == v1.AttemptSucceeded {
@@ -169,7 +173,7 @@ func noteDelivered(status *v1.ProjectDeliveryStatus) {
 }
 
 func outcomeOf(attempt *v1.Attempt) v1.BuildOutcome {
-	return v1.BuildOutcome{WorkflowName: attempt.WorkflowName, Revision: attempt.Revision, SourceIdentity: attempt.SourceIdentity,
+	return v1.BuildOutcome{WorkflowName: attempt.WorkflowName, Revision: cmp.Or(attempt.Commit, attempt.Revision), SourceIdentity: attempt.SourceIdentity,
 		Phase: attempt.Phase, Message: attempt.Message, Outputs: attempt.Outputs}
 }
 

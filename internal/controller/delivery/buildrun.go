@@ -58,7 +58,7 @@ func (b buildRuns) create(ctx context.Context, order buildOrder) (*build, error)
 }
 
 func buildOfRun(run *v1.BuildRun) *build {
-	found := &build{Object: run, kind: v1.BuildKindRun, number: run.Spec.Number, input: run.Spec.Inputs(),
+	found := &build{Object: run, kind: v1.BuildKindRun, number: run.Spec.Number, commit: run.Status.Commit, input: run.Spec.Inputs(),
 		message: run.Status.Message, result: run.Status.Result, outputs: run.Status.Outputs}
 	switch run.Status.Phase {
 	case v1.RunRunning:

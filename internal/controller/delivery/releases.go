@@ -104,7 +104,7 @@ func (p *pass) releasePoints(ctx context.Context) error {
 	}
 	latest, points := p.status.Release, p.status.Points
 	index := slices.IndexFunc(points, func(point v1.Attempt) bool { return awaitsRelease(p.delivery, point) })
-	if index >= 0 && latest != nil && !latest.Phase.Finished() && latest.Revision != points[index].Revision {
+	if index >= 0 && latest != nil && !latest.Phase.Finished() && latest.Identity != points[index].Revision {
 		index = -1
 	}
 	if index < 0 && latest != nil {
@@ -129,8 +129,9 @@ func awaitsRelease(delivery *v1.ProjectDelivery, point v1.Attempt) bool {
 	return point.Phase == v1.AttemptSucceeded && point.Release == "" && slices.Contains(delivery.Spec.Source.Point.Revisions, point.Revision)
 }
 
+// pointShipment names the commit that was built, since a tag may have moved.
 func pointShipment(point *v1.Attempt) shipment {
-	return shipment{revision: point.Revision, identity: point.Revision, build: outcomeOf(point)}
+	return shipment{revision: cmp.Or(point.Commit, point.Revision), identity: point.Revision, build: outcomeOf(point)}
 }
 
 // repeatRelease makes the latest Release again, if it is still the one that should run.

@@ -95,6 +95,17 @@ func TestARetryOfAReleaseMakesAnotherOfTheSameBuild(t *testing.T) {
 	w.wantBuilt(w.head())
 }
 
+func TestATagIsReleasedAsTheCommitThatWasBuilt(t *testing.T) {
+	w := newWorld(t)
+	w.start()
+	w.deliver(staged, points("v1"))
+	run := kubetest.Get[v1.BuildRun](w.Env, w.running().WorkflowName)
+	run.Status.Phase, run.Status.Commit = v1.RunSucceeded, w.head()
+	testkit.Must(t, w.Client.Status().Update(t.Context(), run))
+	equal(t, "released", w.endRelease("app-1", v1.ReleaseSucceeded).Spec.Revision, w.head())
+	equal(t, "linked", w.await(ready("Delivered", "")).Source.Release, "app-1")
+}
+
 func TestPointsAreBuiltOnceEachAndReleasedInOrder(t *testing.T) {
 	w := newWorld(t)
 	w.start()
