@@ -247,6 +247,9 @@ spec:
                 description: Annotations maps error, warning and notice to what the
                   run reported at that level.
                 type: object
+              commit:
+                description: Commit is the full hash of the revision.
+                type: string
               completionTime:
                 description: CompletionTime is when the run ended.
                 format: date-time

@@ -775,6 +775,10 @@ spec:
                   attempt:
                     description: Attempt is the latest build.
                     properties:
+                      commit:
+                        description: Commit is the full hash that was built, where
+                          the revision is a tag or an abbreviation.
+                        type: string
                       createdAt:
                         description: CreatedAt is when the build was created.
                         format: date-time
@@ -938,6 +942,10 @@ spec:
                 items:
                   description: Attempt is one build of one state.
                   properties:
+                    commit:
+                      description: Commit is the full hash that was built, where the
+                        revision is a tag or an abbreviation.
+                      type: string
                     createdAt:
                       description: CreatedAt is when the build was created.
                       format: date-time
