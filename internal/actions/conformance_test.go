@@ -3,6 +3,7 @@ package actions_test
 import (
 	"encoding/json"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -48,6 +49,9 @@ func TestActCases(t *testing.T) {
 			r := newRig(t, nil)
 			if strings.Contains(row["note"], "python") {
 				testkit.Program(t, "python3")
+			}
+			if strings.Contains(row["note"], "$SHELL") && exec.Command("env", "-u", "SHELL", "bash", "-c", "[[ $SHELL = *bash ]]").Run() != nil {
+				testkit.Skip(t, "needs a user whose login shell is bash")
 			}
 			r.options.Labels = []string{"macos-latest"}
 			want := report.Status(row["expect"])

@@ -1,6 +1,7 @@
 package actions_test
 
 import (
+	"io"
 	"net/http"
 	"net/http/cgi"
 	"net/http/httptest"
@@ -27,7 +28,7 @@ type actionServer struct {
 
 func newActionServer(r *rig) *actionServer {
 	s := &actionServer{t: r.t, root: r.t.TempDir()}
-	backend := &cgi.Handler{Path: testkit.Program(r.t, "git"), Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + s.root, "GIT_HTTP_EXPORT_ALL=1"}}
+	backend := &cgi.Handler{Stderr: io.Discard, Path: testkit.Program(r.t, "git"), Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + s.root, "GIT_HTTP_EXPORT_ALL=1"}}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		s.requests.Add(1)
 		backend.ServeHTTP(w, request)

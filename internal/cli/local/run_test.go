@@ -3,6 +3,7 @@ package local_test
 import (
 	"bytes"
 	"encoding/json"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -149,12 +150,17 @@ jobs:
 	testkit.Must(t, err)
 }
 
-func TestSluiceBuildsAndTestsItselfInTheSandbox(t *testing.T) {
+func needSandbox(t *testing.T) {
+	t.Helper()
 	box, err := sandbox.New(sandbox.Options{})
 	testkit.Must(t, err)
 	if box.Isolation() == sandbox.None {
 		testkit.Skip(t, "needs a sandbox: %s", box.Reason())
 	}
+}
+
+func TestSluiceBuildsAndTestsItselfInTheSandbox(t *testing.T) {
+	needSandbox(t)
 	// Without the host's build cache the standard library would be compiled again.
 	output, err := exec.Command("go", "env", "GOCACHE").Output()
 	testkit.Must(t, err)
@@ -162,5 +168,24 @@ func TestSluiceBuildsAndTestsItselfInTheSandbox(t *testing.T) {
 	code, stdout, stderr := runIn(t, testkit.Root(), ".github/workflows/self-check.yml", "--network=false", "--sandbox-write", cache, "--env", "GOCACHE="+cache)
 	if code != exit.OK || strings.Count(stdout, "| ok  \tsluice.dev/sluice/internal/actions/") != 2 || strings.Contains(stderr, "warning") {
 		t.Errorf("got exit %d with\n%s\n%s", code, stdout, stderr)
+	}
+}
+
+func TestABuildHasANetworkAndAGateOnlyWhenAsked(t *testing.T) {
+	needSandbox(t)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	testkit.Must(t, err)
+	defer func() { _ = listener.Close() }()
+	dir := testkit.WriteFiles(t, t.TempDir(), testkit.Files{"w.yml": `on: push
+jobs:
+  a:
+    runs-on: linux
+    outputs: {allow: true}
+    steps: [run: "exec 3<>/dev/tcp/` + strings.Replace(listener.Addr().String(), ":", "/", 1) + `"]
+`})
+	for args, want := range map[string]exit.Code{"": exit.OK, "--network=false": exit.Failed, "--gate": exit.Failed, "--gate --network": exit.OK} {
+		if code, stdout, _ := runIn(t, dir, strings.Fields("w.yml "+args)...); code != want {
+			t.Errorf("with %q: got exit %d, want %d:\n%s", args, code, want, stdout)
+		}
 	}
 }
