@@ -142,6 +142,7 @@ func (f *family) enterNamespaces(l *launch, keeperInput *os.File) error {
 		f.namespaces |= unix.CLONE_NEWNET
 		raiseLoopback(&f.founder)
 	}
+	f.capTasks(l.MaxProcesses)
 	buildRoot(&f.keeper, l)
 	dropPowers(&f.keeper)
 	// With SIGCHLD ignored, the orphans that the keeper inherits need no waiting for.
@@ -149,6 +150,33 @@ func (f *family) enterNamespaces(l *launch, keeperInput *os.File) error {
 	redirect(&f.keeper, [3]*os.File{keeperInput, l.stdio[0], l.stdio[0]})
 	f.keeper.exec(cat, []string{"cat"}, nil)
 	return nil
+}
+
+// capTasks has the kernel hold a ceiling above the counted limit, for a command
+// that forks so fast that we get no turn to count.
+func (f *family) capTasks(maxProcesses int) {
+	// The kernel keeps the first 300 pids back once it has wrapped around.
+	ceiling := uint64(maxProcesses)*threadsPerProcess + 512
+	limit := &unix.Rlimit{Cur: ceiling, Max: ceiling}
+	f.command.add("limiting tasks", unix.SYS_PRLIMIT64, 0, unix.RLIMIT_NPROC, address(&f.command, limit)).mayFail()
+	// That limit exempts root. Before Linux 6.14 pid_max is the whole machine's.
+	if kernelIsAtLeast(6, 14) {
+		first := len(f.keeper.calls)
+		f.keeper.writeFile("/proc/sys/kernel/pid_max", fmt.Sprint(ceiling))
+		for _, c := range f.keeper.calls[first:] {
+			c.mayFail()
+		}
+	}
+}
+
+func kernelIsAtLeast(wantMajor, wantMinor int) bool {
+	var system unix.Utsname
+	var major, minor int
+	if unix.Uname(&system) != nil {
+		return false
+	}
+	_, err := fmt.Sscanf(unix.ByteSliceToString(system.Release[:]), "%d.%d", &major, &minor)
+	return err == nil && (major > wantMajor || major == wantMajor && minor >= wantMinor)
 }
 
 // sessionKeeper waits for its input to end, and then kills the other process
@@ -282,8 +310,14 @@ func (p *confined) release() {
 		p.killAll()
 	}
 	if pid := p.family.keeperPID; pid > 0 {
+		alone := p.proc != "" && (p.session != 0 || len(p.list()) == 0)
 		_ = unix.Kill(pid, unix.SIGKILL)
-		_, _ = reap(pid)
+		if alone {
+			// Taking the mounts down is slow, and with no process left nothing depends on it.
+			go func() { _, _ = reap(pid) }()
+		} else {
+			_, _ = reap(pid)
+		}
 	}
 	if p.broker != nil {
 		p.broker.stop()

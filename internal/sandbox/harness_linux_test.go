@@ -53,6 +53,12 @@ func play(role string, args []string) error {
 		time.Sleep(duration)
 		runtime.KeepAlive(held)
 		return nil
+	case "survey":
+		s, err := New(Options{})
+		if err == nil {
+			fmt.Printf("%s: %s: %v\n", s.Isolation(), s.Reason(), s.Probe(context.Background()) == nil)
+		}
+		return err
 	default:
 		s, err := New(Options{})
 		if err != nil {

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
+	"os"
 	"slices"
 
 	landlock "github.com/landlock-lsm/go-landlock/landlock/syscall"
@@ -103,37 +103,59 @@ func (r *ruleset) allowAround(path string, rights uint64, hidden []string) error
 	if !anyBelow(hidden, path) {
 		return r.allow(path, rights)
 	}
-	for _, name := range folderNames(path) {
-		if child := filepath.Join(path, name); !slices.Contains(hidden, child) {
-			if err := r.allowAround(child, rights, hidden); err != nil {
-				return err
+	fd, err := openExactly(path, unix.O_RDONLY|unix.O_DIRECTORY)
+	if err != nil {
+		return unlessUnreachable(path, err)
+	}
+	folder := os.NewFile(uintptr(fd), path)
+	defer func() { _ = folder.Close() }()
+	entries, err := folder.ReadDir(0)
+	for _, entry := range entries {
+		switch child := path + "/" + entry.Name(); {
+		case entry.Type()&fs.ModeSymlink != 0 || slices.Contains(hidden, child):
+		case entry.IsDir() && anyBelow(hidden, child):
+			err = errors.Join(err, r.allowAround(child, rights, hidden))
+		default:
+			// For root this is done for all of /etc at every start, so it takes as few calls as it can.
+			childFD, failure := unix.Openat(fd, entry.Name(), unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+			if failure == nil {
+				failure = r.addRule(childFD, entry.IsDir(), rights)
 			}
+			err = errors.Join(err, unlessUnreachable(child, failure))
 		}
 	}
-	return nil
+	return err
 }
 
-// allow follows no link: where one leads is granted in its own right or not at all.
 func (r *ruleset) allow(path string, rights uint64) error {
-	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
-	if errors.Is(err, unix.ELOOP) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.EACCES) {
+	fd, err := openExactly(path, unix.O_PATH)
+	if err == nil {
+		var info unix.Stat_t
+		err = r.addRule(fd, unix.Fstat(fd, &info) == nil && info.Mode&unix.S_IFMT == unix.S_IFDIR, rights)
+	}
+	return unlessUnreachable(path, err)
+}
+
+// openExactly follows no link: where one leads is granted in its own right or not at all.
+func openExactly(path string, flags uint64) (int, error) {
+	return unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: flags | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+}
+
+// unlessUnreachable passes over a path that we cannot reach ourselves, which is then simply not granted.
+func unlessUnreachable(path string, err error) error {
+	if err == nil || errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.EACCES) {
 		return nil
 	}
-	if err != nil {
-		return fmt.Errorf("granting %s: %w", path, err)
-	}
+	return fmt.Errorf("granting %s: %w", path, err)
+}
+
+// addRule closes the descriptor.
+func (r *ruleset) addRule(fd int, isFolder bool, rights uint64) error {
 	defer func() { _ = unix.Close(fd) }()
-	var info unix.Stat_t
-	if err := unix.Fstat(fd, &info); err != nil {
-		return fmt.Errorf("granting %s: %w", path, err)
-	}
-	if info.Mode&unix.S_IFMT != unix.S_IFDIR {
+	if !isFolder {
 		rights &= fileRights
 	}
-	if err := landlock.LandlockAddPathBeneathRule(r.fd, &landlock.PathBeneathAttr{AllowedAccess: rights & r.handled, ParentFd: fd}, 0); err != nil {
-		return fmt.Errorf("granting %s: %w", path, err)
-	}
-	return nil
+	return landlock.LandlockAddPathBeneathRule(r.fd, &landlock.PathBeneathAttr{AllowedAccess: rights & r.handled, ParentFd: fd}, 0)
 }
 
 // addPrivateMounts grants the file systems that exist only in the command's root.

@@ -81,7 +81,7 @@ func (m members) killAll() {
 	}
 }
 
-func (m members) usage() usage {
+func (m members) usage(maxProcesses int) usage {
 	var total usage
 	for _, pid := range m.list() {
 		one := m.measure(pid)
@@ -89,6 +89,9 @@ func (m members) usage() usage {
 		total.threads += one.threads
 		total.memory += one.memory
 		total.largest = max(total.largest, one.memory)
+		if total.processes > maxProcesses {
+			break
+		}
 	}
 	return total
 }

@@ -13,7 +13,7 @@ func (m members) signalAll(signal syscall.Signal) { _ = syscall.Kill(-m.group, s
 
 func (m members) killAll() { m.signalAll(syscall.SIGKILL) }
 
-func (m members) usage() usage {
+func (m members) usage(int) usage {
 	if syscall.Kill(-m.group, 0) != nil {
 		return usage{}
 	}

@@ -190,6 +190,28 @@ func TestAStepIsStoppedAtItsLimits(t *testing.T) {
 	})
 }
 
+func TestTheKernelAlsoCapsTasks(t *testing.T) {
+	r := newRig(t, fence{isolation: Namespaces}, Options{MaxProcesses: 10}, nil)
+	if got := r.can("ulimit -Hu"); got != "672" {
+		t.Errorf("the limit is %s", got)
+	}
+	if got := r.can("cat /proc/sys/kernel/pid_max"); (got == "672") != kernelIsAtLeast(6, 14) {
+		t.Errorf("pid_max is %s", got)
+	}
+}
+
+// A sandbox is itself a host that restricts what a second one needs.
+func TestARestrictedHostGetsTheNextKindOfIsolationAndTheReason(t *testing.T) {
+	got := newRig(t, fence{isolation: Namespaces}, Options{}, nil).can("play survey")
+	if !strings.HasPrefix(got, "seccomp: this host restricts user namespaces (") {
+		t.Errorf("without namespaces: %s", got)
+	}
+	got = newRig(t, fence{isolation: Seccomp}, Options{}, nil).can("play survey")
+	if !strings.HasPrefix(got, "none: ") || !strings.Contains(got, "Landlock with seccomp failed") || !strings.HasSuffix(got, "false") {
+		t.Errorf("without either: %s", got)
+	}
+}
+
 func TestManyCommandsAtOnceLeakNoDescriptors(t *testing.T) {
 	everyFence(t, Options{}, nil, func(r rig) {
 		r.can("true")

@@ -36,7 +36,8 @@ type process interface {
 	// wait blocks until the first process ends.
 	wait() (syscall.WaitStatus, error)
 	signalAll(syscall.Signal)
-	usage() usage
+	// usage may stop counting once it has seen more than maxProcesses.
+	usage(maxProcesses int) usage
 	// release kills what is left and waits until it is gone. It follows wait.
 	release()
 }
@@ -178,7 +179,7 @@ func supervise(ctx context.Context, p process, command Command) (int, error) {
 			graceOver = nil
 			p.signalAll(syscall.SIGKILL)
 		case <-samples.C:
-			if err := meter.check(p.usage()); err != nil {
+			if err := meter.check(p.usage(command.MaxProcesses)); err != nil {
 				stopped = cmp.Or(stopped, err)
 				p.signalAll(syscall.SIGKILL)
 			}
@@ -188,7 +189,7 @@ func supervise(ctx context.Context, p process, command Command) (int, error) {
 
 // awaitStragglers lets the children of an interrupted command use the rest of the grace period.
 func awaitStragglers(p process, samples, graceOver <-chan time.Time) {
-	for p.usage().processes > 0 {
+	for p.usage(0).processes > 0 {
 		select {
 		case <-samples:
 		case <-graceOver:
