@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -79,16 +80,19 @@ func NewHost(options HostOptions) *Host {
 // Deployment is a definition with its configuration.
 type Deployment struct {
 	Definition *Definition
-	// Properties win over Environment, and both over the definition's application.properties.
+	// A property is looked for in Properties, Environment, the definition's application.properties, then Defaults.
 	Properties  map[string]string
 	Environment map[string]string
+	Defaults    map[string]string
 	// Sink is the URL that produced events go to.
 	Sink string
 }
 
 func (d Deployment) served() *engine.Deployment {
-	bundle := d.Definition.bundle
-	return &engine.Deployment{Bundle: bundle, Sink: d.Sink, Config: config.New(config.Sources{Overrides: d.Properties, Environment: d.Environment, File: bundle.Properties})}
+	bundle, file := d.Definition.bundle, map[string]string{}
+	maps.Copy(file, d.Defaults)
+	maps.Copy(file, bundle.Properties)
+	return &engine.Deployment{Bundle: bundle, Sink: d.Sink, Config: config.New(config.Sources{Overrides: d.Properties, Environment: d.Environment, File: file})}
 }
 
 // Warnings lists the configuration that the workflow will miss when it runs.
