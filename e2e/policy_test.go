@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
@@ -66,6 +67,7 @@ func TestPoliciesFromTheCommandLine(t *testing.T) {
 	checkExitsByTheVerdict(cli, plane)
 	badPoliciesAreStoppedAtALimit(t, cli, plane)
 	aDeliveryShowsItsLatestBuild(t, cli, plane)
+	aVerdictStartsAServerlessWorkflow(t, cli, plane)
 	logsAreFollowedAndOutlastACrash(t, cli, plane)
 }
 
@@ -132,4 +134,35 @@ func aDeliveryShowsItsLatestBuild(t *testing.T, cli *sluicetest.CLI, plane *slui
 	plane.Apply(fmt.Sprintf("{apiVersion: sluice.dev/v1alpha1, kind: ProjectDelivery, metadata: {name: web}, spec: "+
 		"{source: {repository: %q, continuous: {ref: refs/heads/main, debounce: 1ms}}, workflow: {path: build.yml}}}", repo.Dir))
 	cli.Expect(0, strings.Fields("logs -f web"), "build | built 42")
+}
+
+func aVerdictStartsAServerlessWorkflow(t *testing.T, cli *sluicetest.CLI, plane *sluicetest.ControlPlane) {
+	plane.Apply(`
+apiVersion: sluice.dev/v1alpha1
+kind: ServerlessWorkflow
+metadata: {name: alert}
+spec:
+  flow:
+    specVersion: "0.8"
+    start: wait
+    events: [{name: verdict, type: dev.sluice.policy.verdict, source: sluice}]
+    functions: [{name: say, type: custom, operation: sysout}]
+    states:
+      - name: wait
+        type: event
+        onEvents:
+          - eventRefs: [verdict]
+            actions: [{functionRef: {refName: say, arguments: {message: '${ "alert: " + .policy + " said " + .verdict }'}}}]
+        end: true`)
+	served := kubetest.Await(plane.Env, "alert", func(w *v1.ServerlessWorkflow) bool { return meta.IsStatusConditionTrue(w.Status.Conditions, "Ready") })
+	plane.Apply(fmt.Sprintf("{apiVersion: sluice.dev/v1alpha1, kind: PolicyTrigger, metadata: {name: alert}, spec: "+
+		"{workflowRef: quota, match: {verdict: Deny}, action: {kind: CloudEvent, spec: {url: %q, source: sluice}}}}", served.Status.Address.URL))
+	cli.Expect(1, strings.Fields("check quota --input cpus=9 --arg most=1"))
+	testkit.Eventually(t, func() error {
+		log, err := os.ReadFile(cli.DataDir.Path(datadir.Log))
+		if !strings.Contains(string(log)+plane.Stdout.String()+plane.Stderr.String(), "alert: quota said Deny") {
+			return fmt.Errorf("the workflow has not spoken (%w); the trigger: %+v", err, kubetest.Get[v1.PolicyTrigger](plane.Env, "alert").Status)
+		}
+		return nil
+	})
 }
