@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"context"
 	"fmt"
 	"os/exec"
 	"path/filepath"
@@ -15,6 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
@@ -62,8 +65,15 @@ func (c *composer) commit(prefix string, compositions, objectsEach int) objectSe
 	return set
 }
 
-func (c *composer) watch(list client.ObjectList, namespace string) watch.Interface {
-	events, err := c.plane.Client.Watch(c.b.Context(), list, client.InNamespace(namespace))
+// watchCompositions picks up again when the server drops it for reading too slowly.
+func (c *composer) watchCompositions(namespace string) watch.Interface {
+	var list v1.CompositionList
+	testkit.Must(c.b, c.plane.Client.List(c.b.Context(), &list, client.InNamespace(namespace)))
+	events, err := watchtools.NewRetryWatcherWithContext(c.b.Context(), list.ResourceVersion, &cache.ListWatch{
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			return c.plane.Client.Watch(ctx, &v1.CompositionList{}, &client.ListOptions{Namespace: namespace, Raw: &options})
+		},
+	})
 	testkit.Must(c.b, err)
 	return events
 }
@@ -93,7 +103,7 @@ func sixteenAtOnce(count int, do func(i int) error) error {
 
 // deploy returns the time from the first create request until every Composition is Ready.
 func (c *composer) deploy(namespace string, set objectSet) time.Duration {
-	events := c.watch(&v1.CompositionList{}, namespace)
+	events := c.watchCompositions(namespace)
 	defer events.Stop()
 	start := time.Now()
 	var creating errgroup.Group
@@ -168,10 +178,10 @@ func (c *composer) expectAtMost(name string, got, target float64) {
 func BenchmarkComposition500(b *testing.B) {
 	kubectl := testkit.Program(b, "kubectl")
 	c := newComposer(b)
-	set, cache := c.commit("app", 1, 500), b.TempDir()
+	set, cacheDir := c.commit("app", 1, 500), b.TempDir()
 	var ours, theirs []time.Duration
 	for b.Loop() {
-		cmd := exec.Command(kubectl, "--kubeconfig", c.cli.DataDir.Path(datadir.Kubeconfig), "--cache-dir", cache,
+		cmd := exec.Command(kubectl, "--kubeconfig", c.cli.DataDir.Path(datadir.Kubeconfig), "--cache-dir", cacheDir,
 			"--namespace", c.plane.NewNamespace(), "apply", "--server-side", "-f", filepath.Join(c.repo.Dir, set.folders[0]))
 		start := time.Now()
 		if output, err := cmd.CombinedOutput(); err != nil {
