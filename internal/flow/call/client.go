@@ -73,7 +73,7 @@ func (c *Client) Function(ctx context.Context, function *program.Function, call 
 	if err != nil {
 		return machine.Outcome{Failure: machine.FailWith(machine.Other, err)}
 	}
-	request, err := newRequest(ctx, function, base, call.Arguments.V)
+	request, err := newRequest(ctx, function, base, call.Arguments.V, call.Written)
 	if err != nil {
 		return machine.Outcome{Failure: machine.FailWith(machine.BadData, err)}
 	}

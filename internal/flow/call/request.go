@@ -25,12 +25,12 @@ type draft struct {
 	header http.Header
 }
 
-func newRequest(ctx context.Context, function *program.Function, base *url.URL, arguments any) (*http.Request, error) {
+func newRequest(ctx context.Context, function *program.Function, base *url.URL, arguments any, written []string) (*http.Request, error) {
 	op := function.HTTP
 	d := &draft{path: op.Path, query: base.Query(), header: http.Header{"Accept": {"application/json, */*;q=0.8"}}}
 	named, isObject := arguments.(value.Object)
 	named = maps.Clone(named)
-	for _, parameter := range slices.Concat(op.Parameters, prefixed(named)) {
+	for _, parameter := range slices.Concat(op.Parameters, prefixed(written)) {
 		argument := named[parameter.Name]
 		if _, alsoInBody := op.BodyFields[parameter.Name]; !alsoInBody {
 			delete(named, parameter.Name)
@@ -39,7 +39,9 @@ func newRequest(ctx context.Context, function *program.Function, base *url.URL, 
 			return nil, err
 		}
 	}
-	if isObject {
+	if slices.Contains(written, wholeBody) {
+		arguments = named[wholeBody]
+	} else if isObject {
 		arguments = named
 	}
 	var body []byte
@@ -57,9 +59,9 @@ func newRequest(ctx context.Context, function *program.Function, base *url.URL, 
 }
 
 // prefixed lists the arguments that Kogito's prefixes put in the query or a header.
-func prefixed(arguments value.Object) []openapi.Parameter {
+func prefixed(names []string) []openapi.Parameter {
 	var parameters []openapi.Parameter
-	for _, name := range slices.Sorted(maps.Keys(arguments)) {
+	for _, name := range names {
 		if strings.HasPrefix(name, queryPrefix) {
 			parameters = append(parameters, openapi.Parameter{Name: name, In: openapi.InQuery})
 		} else if strings.HasPrefix(name, headerPrefix) {
@@ -72,6 +74,8 @@ func prefixed(arguments value.Object) []openapi.Parameter {
 const (
 	queryPrefix  = "QUERY_"
 	headerPrefix = "HEADER_"
+	// wholeBody is Kogito's name for a body that stands beside other arguments.
+	wholeBody = "ContentData"
 )
 
 func texts(argument any) []string {
@@ -128,18 +132,13 @@ func (d *draft) address(base *url.URL) string {
 }
 
 func encodeBody(op *openapi.Operation, arguments any) []byte {
-	if named, isObject := arguments.(value.Object); isObject {
-		if whole, found := named["ContentData"]; found {
-			arguments = whole // Kogito's name for a body that stands beside other arguments
-		} else {
-			for name, declared := range op.BodyFields {
-				if argument, found := named[name]; found {
-					named[name] = coerce(argument, declared)
-				}
-			}
+	named, isObject := arguments.(value.Object)
+	for name, declared := range op.BodyFields {
+		if argument, found := named[name]; found {
+			named = value.With(named, name, coerce(argument, declared))
+			arguments = named
 		}
 	}
-	named, isObject := arguments.(value.Object)
 	switch {
 	case op.BodyType == openapi.Form && isObject:
 		form := url.Values{}

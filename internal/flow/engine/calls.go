@@ -13,7 +13,7 @@ import (
 // A process that makes a call holds a lease on it, which it renews while it
 // lives. When a lease runs out, another replica makes the call again.
 const (
-	leaseTime  machine.Millis = 10_000
+	leaseTime  machine.Millis = 8_000
 	renewAfter machine.Millis = 2_000
 )
 
@@ -28,10 +28,26 @@ func (e *Engine) claim(calls []*machine.Call, now machine.Millis) (wakeAt machin
 		if !e.heldElsewhere(call, now) {
 			call.Owner, call.Lease = e.node, now+leaseTime
 		}
-		// A renewal that is overdue is the owner's to make; the others look again now and then.
-		wakeAt = machine.Earlier(wakeAt, max(call.Lease-leaseTime+renewAfter, min(call.Lease, now+renewAfter/2)))
+		wakeAt = machine.Earlier(wakeAt, call.Lease)
+	}
+	if wakeAt != 0 && !e.Store.Shared() {
+		// Whoever opens the store next knows that this process is gone, and need not wait out the lease.
+		return now + renewAfter
 	}
 	return wakeAt
+}
+
+// renewLeases saves the instances whose calls are taking long, which renews their leases.
+func (e *Engine) renewLeases() {
+	for _, id := range e.cells.toRenew(machine.At(e.Clock.Now())) {
+		e.working.Go(func() {
+			c := e.cells.acquire(id)
+			defer e.cells.release(c)
+			if err := e.update(c, func(*round) error { return nil }); err != nil && !errors.Is(err, ErrNotFound) && e.ctx.Err() == nil {
+				e.Log.Error("cannot renew the lease on a call; another replica may repeat it", "instance", id, "cause", err)
+			}
+		})
+	}
 }
 
 // dispatch starts the calls that this process has claimed, and cancels those that are no longer wanted.
@@ -59,6 +75,9 @@ func (e *Engine) dispatch(c *cell, r *round, calls []*machine.Call) {
 			cancel()
 			delete(c.calls, id)
 		}
+	}
+	if c.renewAt.Store(0); len(c.calls) > 0 && e.Store.Shared() {
+		c.renewAt.Store(int64(machine.At(r.Now) + renewAfter))
 	}
 }
 

@@ -104,6 +104,10 @@ func (e *Engine) settle(ctx context.Context, c *cell) *machine.Instance {
 	}
 }
 
+func (e *Engine) settled(ctx context.Context) func(*cell) *machine.Instance {
+	return func(c *cell) *machine.Instance { return e.settle(ctx, c) }
+}
+
 // refresh picks up what other replicas have done, and reports whether the instance can still move here.
 func (e *Engine) refresh(c *cell) bool {
 	c.turn.Lock()
@@ -196,8 +200,8 @@ func (e *Engine) List(workflow string, visit func(View) error) error {
 	})
 }
 
-// modify changes an unfinished run, and returns it once the instance has settled.
-func (e *Engine) modify(ctx context.Context, workflow, id string, change func(*round, *machine.Run) error) (View, error) {
+// modify changes an unfinished run, and returns it as it is in the instance that outcome picks.
+func (e *Engine) modify(workflow, id string, outcome func(*cell) *machine.Instance, change func(*round, *machine.Run) error) (View, error) {
 	instance, err := e.locate(id)
 	if err != nil {
 		return View{}, err
@@ -214,7 +218,7 @@ func (e *Engine) modify(ctx context.Context, workflow, id string, change func(*r
 	if err != nil {
 		return View{}, err
 	}
-	instance = e.settle(ctx, c)
+	instance = outcome(c)
 	if latest := instance.Find(id); latest != nil {
 		run = latest
 	}
@@ -223,7 +227,7 @@ func (e *Engine) modify(ctx context.Context, workflow, id string, change func(*r
 
 // Abort ends a run, after compensating the states that it has finished.
 func (e *Engine) Abort(ctx context.Context, workflow, id string) (View, error) {
-	return e.modify(ctx, workflow, id, func(r *round, run *machine.Run) error {
+	return e.modify(workflow, id, e.settled(ctx), func(r *round, run *machine.Run) error {
 		r.Abort(run)
 		return nil
 	})
@@ -231,15 +235,15 @@ func (e *Engine) Abort(ctx context.Context, workflow, id string) (View, error) {
 
 // Retrigger repeats the failed step of an instance.
 func (e *Engine) Retrigger(ctx context.Context, workflow, id string) (View, error) {
-	return e.modify(ctx, workflow, id, func(r *round, _ *machine.Run) error {
+	return e.modify(workflow, id, e.settled(ctx), func(r *round, _ *machine.Run) error {
 		r.status = machine.Active
 		return r.Retrigger()
 	})
 }
 
 // SetData replaces a run's data, or merges into it.
-func (e *Engine) SetData(ctx context.Context, workflow, id string, data any, merge bool) (View, error) {
-	return e.modify(ctx, workflow, id, func(r *round, run *machine.Run) error {
+func (e *Engine) SetData(workflow, id string, data any, merge bool) (View, error) {
+	return e.modify(workflow, id, (*cell).current, func(r *round, run *machine.Run) error {
 		changed := data
 		if merge {
 			changed = value.Merge(run.Data.V, data, value.ReplaceArrays)

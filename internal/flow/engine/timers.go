@@ -78,20 +78,16 @@ func (e *Engine) runTimers() {
 	for e.ctx.Err() == nil {
 		t.next.Store(0)
 		now := e.Clock.Now()
-		horizon := machine.At(now.Add(2 * idlePoll))
-		next := horizon
+		next := machine.At(now.Add(time.Hour))
 		for _, d := range e.Deployments() {
 			next = machine.Earlier(machine.Earlier(next, e.wakeDue(d, now)), e.tick(d, now))
 		}
 		maps.DeleteFunc(t.ticked, func(id string, _ time.Time) bool { return e.Deployment(id) == nil })
 		t.next.Store(int64(next))
-		var due <-chan time.Time
-		if next < horizon {
-			due = e.Clock.After(next.Time().Sub(e.Clock.Now()))
-		}
 		select {
-		case <-due:
+		case <-e.Clock.After(next.Time().Sub(e.Clock.Now())):
 		case <-poll.C:
+			e.renewLeases()
 		case <-t.nudges:
 		case <-e.ctx.Done():
 		}

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"unicode/utf8"
 
 	"sluice.dev/sluice/internal/flow/machine"
@@ -22,6 +23,8 @@ type cell struct {
 	// turn is held for a whole round.
 	turn  sync.Mutex
 	calls map[int]context.CancelFunc
+	// renewAt is when the leases on those calls should be renewed, or 0.
+	renewAt atomic.Int64
 
 	mu sync.Mutex
 	// outcomes stay until a round has saved them. Those that pile up during one round share the next.
@@ -51,12 +54,31 @@ func (c *cells) acquire(id string) *cell {
 	return found
 }
 
+// toRenew returns, once, each instance whose leases are due for renewal.
+func (c *cells) toRenew(now machine.Millis) (ids []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for id, held := range c.byID {
+		if at := held.renewAt.Load(); at != 0 && at <= int64(now) {
+			held.renewAt.Store(int64(now + renewAfter))
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
 func (c *cells) release(held *cell) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if held.users--; held.users == 0 {
 		delete(c.byID, held.id)
 	}
+}
+
+func (c *cell) current() *machine.Instance {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.latest
 }
 
 func (c *cell) publish(instance *machine.Instance, saved map[int]machine.Outcome) {

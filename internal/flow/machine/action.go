@@ -3,6 +3,8 @@ package machine
 import (
 	"cmp"
 	"maps"
+	"slices"
+	"strings"
 
 	"sluice.dev/sluice/internal/flow/expr"
 	"sluice.dev/sluice/internal/flow/model"
@@ -157,10 +159,7 @@ func (f frame) callFunction(t *Task, ref *model.FunctionRef, input any, scope *e
 	case program.SysoutFunction:
 		f.print(ref, arguments, scope)
 	default:
-		if ref.Arguments == nil && function.Kind == program.OpenAPIFunction && function.HTTP.BodyType == "" && len(function.HTTP.Parameters) == 0 {
-			arguments = nil
-		}
-		call := &Call{Function: function.Name, Arguments: value.Box{V: arguments}}
+		call := &Call{Function: function.Name, Arguments: value.Box{V: arguments}, Written: writtenNames(ref, arguments)}
 		if function.Auth != nil {
 			call.Data.V = input
 		}
@@ -175,6 +174,15 @@ func (f frame) callFunction(t *Task, ref *model.FunctionRef, input any, scope *e
 		t.Outcome.Result.V = result
 	}
 	return nil
+}
+
+func writtenNames(ref *model.FunctionRef, arguments any) []string {
+	named, _ := arguments.(value.Object)
+	if ref.Arguments == nil {
+		return nil
+	}
+	source := value.Text(ref.Arguments.Source)
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(named)), func(name string) bool { return !strings.Contains(source, name) })
 }
 
 // What one move may print is bounded, since a loop can print at every step.

@@ -210,6 +210,8 @@ type Call struct {
 
 	Function  string    `json:"function,omitempty"`
 	Arguments value.Box `json:"arguments,omitzero"`
+	// Written lists the arguments that the definition names itself. Only they can ask for a place in the query or headers.
+	Written []string `json:"written,omitempty"`
 	// Data is the action's input, kept only when the function's auth may read it.
 	Data value.Box `json:"data,omitzero"`
 	// Bounded is set when a timeout of the definition will end the call.

@@ -220,7 +220,7 @@ func (x exchange) setData(workflow, id string, merge bool) error {
 	if err != nil {
 		return err
 	}
-	return x.show(x.Engine.SetData(x.r.Context(), workflow, id, data, merge))
+	return x.show(x.Engine.SetData(workflow, id, data, merge))
 }
 
 func (x exchange) receive() error {
