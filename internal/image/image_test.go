@@ -72,7 +72,9 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func pull(reference string) oci.Image { return must(remote.Image(must(name.ParseReference(reference)))) }
+func pull(reference string) oci.Image {
+	return must(remote.Image(must(name.ParseReference(reference))))
+}
 
 func lastLayer(image oci.Image) (listing []string) {
 	layers := must(image.Layers())

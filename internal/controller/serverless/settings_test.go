@@ -4,12 +4,15 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/flow/flowtest"
 	"sluice.dev/sluice/internal/testkit"
 )
 
@@ -104,4 +107,26 @@ func (w *world) expectInstanceSurvivesRestart(persistence *v1.ServerlessPersiste
 
 func TestAWaitingInstanceSurvivesARestartAndReachesTheSink(t *testing.T) {
 	newWorld(t).start().expectInstanceSurvivesRestart(nil, func() {})
+}
+
+func TestWithPersistenceInstancesLiveInPostgreSQL(t *testing.T) {
+	w := newWorld(t).start()
+	w.Create(&corev1.Secret{ObjectMeta: w.Meta("db"), StringData: map[string]string{"url": flowtest.Postgres(t)}})
+	w.expectInstanceSurvivesRestart(inDatabase, func() { testkit.Must(t, os.RemoveAll(filepath.Join(w.dir, w.Namespace))) })
+}
+
+var inDatabase = &v1.ServerlessPersistence{PostgreSQL: v1.ServerlessPostgreSQL{SecretRef: v1.ServerlessDatabaseSecret{Name: "db"}}}
+
+func TestAnUnreachableDatabaseLeavesTheOldVersionServingAndShowsNoPassword(t *testing.T) {
+	w := newWorld(t).start()
+	w.create("hello", spec{Flow: answering(`"old"`)})
+	url := w.running("hello").Status.Address.URL
+	w.Create(&corev1.Secret{ObjectMeta: w.Meta("db"), StringData: map[string]string{"url": "postgres://user:hunter2@/flows?host=" + t.TempDir()}})
+	w.edit("hello", func(workflow *v1.ServerlessWorkflow) {
+		workflow.Spec = spec{Flow: answering(`"new"`), Persistence: inDatabase}
+	})
+	if status := w.await("hello", v1.ServerlessDeploying, "opening the store").Status; strings.Contains(fmt.Sprint(status), "hunter2") {
+		t.Errorf("the password is in %+v", status)
+	}
+	w.expectAnswer(url, "old")
 }
