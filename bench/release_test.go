@@ -1,0 +1,104 @@
+package bench
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/examples"
+	"sluice.dev/sluice/internal/testkit"
+	"sluice.dev/sluice/internal/testkit/kubetest"
+	"sluice.dev/sluice/internal/testkit/sluicetest"
+)
+
+// BenchmarkCommitToAnswer measures, for the greeter, the time from the moment
+// that a commit is seen until the workflow gives its answer. The overhead is
+// that time less the debounce and the steps of the build and the gate.
+func BenchmarkCommitToAnswer(b *testing.B) {
+	const target = time.Second
+	repo := testkit.NewRepo(b)
+	project, err := examples.Greeter()
+	testkit.Must(b, err)
+	testkit.Must(b, os.CopyFS(repo.Dir, project))
+	manifests, err := os.ReadFile(filepath.Join(repo.Dir, "sluice.yaml"))
+	testkit.Must(b, err)
+	revision := repo.Commit("first", nil)
+	env := sluicetest.New(b).Up().Env
+	env.Apply(strings.Replace(string(manifests), "https://git.example.com/team/greeter.git", repo.Dir, 1))
+	awaitDelivered(env, revision)
+	url := kubetest.Get[v1.ServerlessWorkflow](env, "greeter").Status.Address.URL
+
+	var totals, overheads []time.Duration
+	for b.Loop() {
+		word := fmt.Sprintf("Hello%d,", len(totals))
+		revision = repo.Commit(word, testkit.Files{"app/greetings.txt": "en=" + word + "\n"})
+		kubetest.Edit(env, "greeter", func(d *v1.ProjectDelivery) { metav1.SetMetaDataAnnotation(&d.ObjectMeta, v1.PollAnnotation, revision) })
+		seen := kubetest.Await(env, "greeter", func(d *v1.ProjectDelivery) bool { return d.Status.Continuous.CandidateRevision == revision })
+		total := awaitGreeting(b, url, word).Sub(seen.Status.Continuous.CandidateSince.Time)
+
+		debounce, err := seen.Spec.Source.Continuous.Debounce.Or(0)
+		testkit.Must(b, err)
+		release := awaitDelivered(env, revision)
+		steps := timeInSteps(kubetest.Get[v1.BuildRun](env, release.Spec.Build.Name).RunStatus())
+		for _, verdict := range release.Status.Stages[0].Verdicts {
+			steps += timeInSteps(kubetest.Get[v1.PolicyWorkflowRun](env, verdict.Run).RunStatus())
+		}
+		totals, overheads = append(totals, total), append(overheads, total-debounce-steps)
+	}
+	slices.Sort(totals)
+	slices.Sort(overheads)
+	median := overheads[len(overheads)/2]
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(totals[len(totals)/2].Seconds()*1000, "total-ms")
+	b.ReportMetric(median.Seconds()*1000, "overhead-ms")
+	b.ReportMetric(slices.Max(overheads).Seconds()*1000, "worst-overhead-ms")
+	if median > target {
+		b.Errorf("the median overhead is %v; the target is %v", median, target)
+	}
+}
+
+func awaitDelivered(env *kubetest.Env, revision string) *v1.Release {
+	delivery := kubetest.Await(env, "greeter", func(d *v1.ProjectDelivery) bool {
+		return d.Status.Release != nil && d.Status.Release.Revision == revision && d.Status.Release.Phase == v1.ReleaseSucceeded
+	})
+	return kubetest.Get[v1.Release](env, delivery.Status.Release.Name)
+}
+
+// awaitGreeting asks at a steady pace, since a pause that grows would be measured too.
+func awaitGreeting(b *testing.B, url, word string) time.Time {
+	ticker := time.NewTicker(10 * time.Millisecond)
+	defer ticker.Stop()
+	for start := time.Now(); time.Since(start) < testkit.Patience; <-ticker.C {
+		response, err := http.Post(url, "application/json", strings.NewReader(`{"name": "World", "language": "en"}`))
+		testkit.Must(b, err)
+		body, err := io.ReadAll(response.Body)
+		testkit.Must(b, err)
+		testkit.Must(b, response.Body.Close())
+		if strings.Contains(string(body), word) {
+			return time.Now()
+		}
+	}
+	b.Fatalf("the greeter never said %s", word)
+	return time.Time{}
+}
+
+// timeInSteps adds the steps up, which is their elapsed time because the greeter's jobs run one after another.
+func timeInSteps(run *v1.RunStatus) (total time.Duration) {
+	for _, job := range run.Jobs {
+		for _, step := range job.Steps {
+			if step.StartTime != nil && step.CompletionTime != nil {
+				total += step.CompletionTime.Sub(step.StartTime.Time)
+			}
+		}
+	}
+	return total
+}
