@@ -32,6 +32,7 @@ func TestTheEmbeddedControlPlane(t *testing.T) {
 		"it empties a deleted namespace":         aDeletedNamespaceIsEmptied,
 		"it needs a credential and obeys roles":  rolesAreObeyed,
 		"objects are applied, listed and waited": everydayCommandsWork,
+		"doctor names what is wrong":             doctorFindsFaults,
 	} {
 		t.Run(name, func(t *testing.T) {
 			own := *cli
@@ -146,8 +147,20 @@ func everydayCommandsWork(t *testing.T, cli *sluicetest.CLI, env *kubetest.Env) 
 	run(0, "wait cm/settings --for jsonpath={.data.mode}=second")
 	run(1, "wait cm/settings --for jsonpath={.data.mode}=third --timeout 0", `{.data.mode} is "second"`)
 
+	if offered := cli.Must("__complete", "get", "-n", env.Namespace, "cm", "set"); !strings.HasPrefix(offered, "settings\n") {
+		t.Errorf("completion offers %q", offered)
+	}
+
 	run(2, "delete configmaps", "--all")
 	run(0, "delete -f FILE", "configmap/settings deleted")
 	run(1, "delete cm settings", "not found")
 	run(0, "delete cm settings --ignore-not-found")
+}
+
+func doctorFindsFaults(t *testing.T, cli *sluicetest.CLI, env *kubetest.Env) {
+	cli.Expect(0, []string{"doctor"}, "sandbox", "a control plane is running", "GiB free")
+	newer := testkit.WriteFiles(t, t.TempDir(), testkit.Files{"format": "99"})
+	cli.Expect(1, []string{"doctor", "--data-dir", newer, "--listen", strings.TrimPrefix(env.Config.Host, "https://")}, "has format 99", "another address with --listen")
+	cli.Expect(0, []string{"doctor", "--kubeconfig", cli.DataDir.Path(datadir.Kubeconfig)}, "kinds are installed", "you may approve in default")
+	cli.Expect(1, []string{"doctor", "--kubeconfig", kubeconfigAs(t, cli, "stranger"), "-o", "json"}, `"result": "failed"`, "you may not create approvals")
 }

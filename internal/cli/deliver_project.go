@@ -21,6 +21,7 @@ import (
 	"sluice.dev/sluice/internal/cli/exit"
 	"sluice.dev/sluice/internal/datadir"
 	"sluice.dev/sluice/internal/manifest"
+	"sluice.dev/sluice/internal/scaffold"
 	"sluice.dev/sluice/internal/source"
 	"sluice.dev/sluice/internal/timeline"
 	"sluice.dev/sluice/internal/yamlfile"
@@ -46,7 +47,7 @@ func (d *deliverCommand) loadProject() (*project, error) {
 	case !info.IsDir():
 		return nil, exit.Usage(fmt.Errorf("%s is a file; name the project's folder: sluice deliver %s", d.folder, shellWord(filepath.Dir(d.folder))))
 	}
-	file := filepath.Join(d.folder, projectFile)
+	file := filepath.Join(d.folder, scaffold.ProjectFile)
 	if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) {
 		return nil, exit.Usage(fmt.Errorf("%s: no such file; write one with `sluice init %s`", file, shellWord(d.folder)))
 	}
@@ -169,8 +170,8 @@ func followSnapshots(spec *v1.ProjectDeliverySpec, repository string) {
 	if spec.Source.Continuous != nil && len(spec.Source.Continuous.Paths) > 0 {
 		// A changed policy is a change too, and has to be tried.
 		paths = spec.Source.Continuous.Paths
-		if !slices.Contains(paths, projectFile) {
-			paths = append(paths, projectFile)
+		if !slices.Contains(paths, scaffold.ProjectFile) {
+			paths = append(paths, scaffold.ProjectFile)
 		}
 	}
 	// A snapshot is already still, and each is announced, so neither a debounce nor a poll has anything to add.

@@ -12,6 +12,8 @@ import (
 	"sluice.dev/sluice/internal/datadir"
 )
 
+const defaultListen = "127.0.0.1:7480"
+
 // RunAPI serves the embedded Kubernetes API for as long as use runs. The
 // program hands it in, so that this package does not link the API server.
 type RunAPI func(ctx context.Context, dir datadir.Dir, log io.Writer, use func(context.Context, *rest.Config) error) error
@@ -38,6 +40,9 @@ func Main(runAPI RunAPI) int {
 	return command.Execute(newRoot(&app{runAPI: runAPI}))
 }
 
+// Tree returns the commands, for the reference manual. They cannot start a control plane.
+func Tree() *cobra.Command { return newRoot(&app{}) }
+
 func newRoot(a *app) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "sluice",
@@ -53,7 +58,9 @@ exactly those objects, applies them, and serves the serverless workflows among t
 	flags.StringVar(&a.kubeContext, "context", "", "use this kubeconfig context instead of the embedded control plane")
 	flags.StringVarP(&a.namespace, "namespace", "n", "", "namespace to work in (default: the context's, else default)")
 	for _, constructor := range commands {
-		root.AddCommand(constructor(a))
+		cmd := constructor(a)
+		a.addCompletion(cmd)
+		root.AddCommand(cmd)
 	}
 	return root
 }

@@ -27,7 +27,7 @@ Everything is kept in the data folder, which also gets a kubeconfig for kubectl.
 		Args: cobra.NoArgs,
 	}
 	addFileFlag(cmd, &paths)
-	plane := newEmbedded(a, cmd, "127.0.0.1:7480")
+	plane := newEmbedded(a, cmd, defaultListen)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		dir, err := a.embeddedDir(cmd)
 		if err != nil {

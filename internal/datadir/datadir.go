@@ -73,6 +73,12 @@ func (d Dir) Path(entry Entry, below ...string) string {
 	return filepath.Join(append([]string{string(d), string(entry)}, below...)...)
 }
 
+// Check returns the reason, if any, why this version of Sluice cannot use the folder. It changes nothing.
+func (d Dir) Check() error {
+	_, err := d.checkFormat()
+	return err
+}
+
 // checkFormat reports whether the folder has been used before. It changes nothing.
 func (d Dir) checkFormat() (used bool, err error) {
 	text, err := os.ReadFile(d.Path(formatFile))

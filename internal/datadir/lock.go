@@ -35,7 +35,7 @@ type Lock struct {
 // Acquire creates the folder if need be, makes it private and locks it. A
 // folder that is in use, or of a newer format, is refused untouched.
 func (d Dir) Acquire() (*Lock, error) {
-	if _, err := d.checkFormat(); err != nil {
+	if err := d.Check(); err != nil {
 		return nil, err
 	}
 	file, err := d.openLock()

@@ -1,0 +1,118 @@
+package docs
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/spf13/cobra"
+
+	"sluice.dev/sluice/internal/cli"
+	"sluice.dev/sluice/internal/limits"
+	"sluice.dev/sluice/internal/manifest"
+	"sluice.dev/sluice/internal/testkit"
+	"sluice.dev/sluice/internal/yamlfile"
+)
+
+// pages maps the path of every page to its text.
+func pages(t *testing.T) map[string]string {
+	t.Helper()
+	texts := map[string]string{}
+	for _, pattern := range []string{"*.md", "reference/*.md", "../*.md", "../examples/*/README.md"} {
+		paths, err := filepath.Glob(pattern)
+		testkit.Must(t, err)
+		for _, path := range paths {
+			text, err := os.ReadFile(path)
+			testkit.Must(t, err)
+			texts[path] = string(text)
+		}
+	}
+	return texts
+}
+
+var yamlBlock = regexp.MustCompile("(?s)```yaml\n(.*?)```")
+
+func TestEveryManifestInTheManualIsValid(t *testing.T) {
+	checked := 0
+	for path, text := range pages(t) {
+		for i, block := range yamlBlock.FindAllStringSubmatch(text, -1) {
+			if !strings.Contains("\n"+block[1], "\napiVersion:") {
+				continue
+			}
+			checked++
+			if _, err := (manifest.Loader{Limits: limits.Default(), Stdin: strings.NewReader(block[1])}).Load("-"); err != nil {
+				t.Errorf("%s, YAML block %d: %v", path, i+1, err)
+			}
+		}
+	}
+	if checked == 0 {
+		t.Error("no manifest was found")
+	}
+}
+
+func TestLinksLeadSomewhere(t *testing.T) {
+	link := regexp.MustCompile(`\]\(([^)#: ]+)(#[^)]*)?\)`)
+	for path, text := range pages(t) {
+		for _, match := range link.FindAllStringSubmatch(text, -1) {
+			if _, err := os.Stat(filepath.Join(filepath.Dir(path), match[1])); err != nil {
+				t.Errorf("%s links to %s: %v", path, match[1], err)
+			}
+		}
+	}
+}
+
+func TestEveryCommandHasExamplesThatUseItsOwnFlags(t *testing.T) {
+	root := cli.Tree()
+	for _, cmd := range root.Commands() {
+		if !cmd.Hidden && !strings.Contains(cmd.Example, "sluice "+cmd.Name()) {
+			t.Errorf("sluice %s has no example", cmd.Name())
+		}
+		for line := range strings.Lines(cmd.Example) {
+			if err := checkFlags(root, line); err != nil {
+				t.Errorf("an example of sluice %s: %v", cmd.Name(), err)
+			}
+		}
+	}
+}
+
+func checkFlags(root *cobra.Command, line string) error {
+	var cmd *cobra.Command
+	words := strings.Fields(line)
+	for i, word := range words {
+		name, isFlag := strings.CutPrefix(word, "--")
+		name, _, _ = strings.Cut(name, "=")
+		switch {
+		case word == "sluice" && i+1 < len(words):
+			cmd, _, _ = root.Find(words[i+1 : i+2])
+		case word == "|" || word == "--":
+			cmd = nil
+		case isFlag && cmd != nil && cmd.Flag(name) == nil:
+			return fmt.Errorf("%s has no flag %s", cmd.CommandPath(), word)
+		}
+	}
+	return nil
+}
+
+func TestTheEditorsSchemaTakesTheExampleAndCatchesAMisspelling(t *testing.T) {
+	schema, err := jsonschema.NewCompiler().Compile("reference/schemas/sluice.json")
+	testkit.Must(t, err)
+	example, err := os.ReadFile("../examples/greeter/sluice.yaml")
+	testkit.Must(t, err)
+	faults := func(text string) (count int) {
+		documents, err := yamlfile.Parse("sluice.yaml", []byte(text), limits.Default())
+		testkit.Must(t, err)
+		for _, document := range documents {
+			if schema.Validate(document.Root.Value()) != nil {
+				count++
+			}
+		}
+		return count
+	}
+	if good, bad := faults(string(example)), faults(strings.Replace(string(example), "workflowRef", "workflowref", 1)); good != 0 || bad != 1 {
+		t.Errorf("the example has %d faults, and %d with a misspelt field", good, bad)
+	}
+}

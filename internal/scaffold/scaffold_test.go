@@ -1,0 +1,54 @@
+package scaffold_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"sluice.dev/sluice/internal/limits"
+	"sluice.dev/sluice/internal/manifest"
+	"sluice.dev/sluice/internal/scaffold"
+	"sluice.dev/sluice/internal/testkit"
+)
+
+func TestAProjectIsBuiltAroundWhatTheFolderHas(t *testing.T) {
+	const object = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n"
+	for name, tc := range map[string]struct {
+		files testkit.Files
+		want  scaffold.Found
+	}{
+		"Only A Build": {
+			testkit.Files{".github/workflows/audit.yml": "", ".github/workflows/ci.yaml": "", "compose.yaml": "services: {}"},
+			scaffold.Found{Workflow: ".github/workflows/ci.yaml"}},
+		"manifests": {
+			testkit.Files{"a/x.yaml": object, "k8s #1/x.yaml": object, "k8s #1/more/y.yaml": object, "node_modules/deploy/x.yaml": object},
+			scaffold.Found{Source: "k8s #1", Synthesizer: "manifests"}},
+		"2026":   {testkit.Files{"charts/shop/Chart.yaml": "name: shop", "charts/shop/crds/x.yaml": object}, scaffold.Found{Source: "charts/shop", Synthesizer: "helm"}},
+		"ワークフロー": {testkit.Files{"greet.sw.json": "{}"}, scaffold.Found{Source: ".", Synthesizer: "manifests"}},
+	} {
+		dir := testkit.WriteFiles(t, filepath.Join(t.TempDir(), name), tc.files)
+		result, err := scaffold.Write(dir)
+		if err != nil || result.Found != tc.want || len(result.Written) != 1 {
+			t.Fatalf("%s: got %+v, %v; want %+v", name, result, err, tc.want)
+		}
+		if _, err := manifest.Load(result.Written, limits.Default()); err != nil {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
+func TestNothingIsOverwritten(t *testing.T) {
+	dir := testkit.WriteFiles(t, t.TempDir(), testkit.Files{"README.md": "mine"})
+	result, err := scaffold.Write(dir)
+	if readme, _ := os.ReadFile(filepath.Join(dir, "README.md")); err != nil || string(readme) != "mine" || len(result.Written) < 4 {
+		t.Errorf("wrote %v, %v; the README is %q", result.Written, err, readme)
+	}
+	for _, taken := range []string{"sluice.yaml", "app/check.sh"} {
+		dir := testkit.WriteFiles(t, t.TempDir(), testkit.Files{taken: "mine"})
+		_, err := scaffold.Write(dir)
+		if entries, _ := os.ReadDir(dir); err == nil || !strings.Contains(err.Error(), taken+" already exists") || len(entries) != 1 {
+			t.Errorf("%s: got %v, and the folder holds %v", taken, err, entries)
+		}
+	}
+}
