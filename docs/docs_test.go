@@ -40,7 +40,8 @@ func TestEveryManifestInTheManualIsValid(t *testing.T) {
 	checked := 0
 	for path, text := range pages(t) {
 		for i, block := range yamlBlock.FindAllStringSubmatch(text, -1) {
-			if !strings.Contains("\n"+block[1], "\napiVersion:") {
+			// A fragment is no manifest, and a Patch is only ever a synthesizer's output.
+			if !strings.Contains("\n"+block[1], "\napiVersion:") || strings.Contains(block[1], "\nkind: Patch\n") {
 				continue
 			}
 			checked++
