@@ -112,7 +112,7 @@ func (l *leg) runSteps(life lifetime.Span) ending {
 		return cancelled(life.Cause())
 	}
 	l.announce(report.Running, "")
-	outcome := job.Run(life, r.host(), job.Spec{
+	outcome := l.execute(life, job.Spec{
 		Key: l.report.Key, Job: l.definition, Mode: l.in.workflow.Mode,
 		WorkflowEnv: l.in.workflow.Env, WorkflowDefaults: l.in.workflow.Defaults,
 		Contexts: l.contexts.Value(), Env: r.request.Env, Masks: r.masks.Secrets(),

@@ -41,6 +41,8 @@ type Request struct {
 	Observer  Observer
 	// Abort, when closed, stops the run without its always() work.
 	Abort <-chan struct{}
+	// Delegate, if set, runs each job.
+	Delegate Delegate
 }
 
 // GitHub holds the facts behind the github context. Each may be empty.

@@ -52,7 +52,8 @@ func (l *leg) loadCalled(ctx context.Context) (*instance, error) {
 	if err != nil {
 		return nil, err
 	}
-	called, problems := workflow.Load(uses.Text, raw, LoadOptions{Mode: l.in.workflow.Mode, Limits: r.options.Limits, Builtins: r.builtins, Labels: r.options.Labels})
+	called, problems := workflow.Load(uses.Text, raw, LoadOptions{Mode: l.in.workflow.Mode, Limits: r.options.Limits, Builtins: r.builtins, Labels: r.options.Labels,
+		Containers: r.request.Delegate != nil})
 	if called == nil {
 		return nil, problems.Err()
 	}

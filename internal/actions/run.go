@@ -31,6 +31,7 @@ type run struct {
 	*Engine
 	request  Request
 	dir      string
+	files    standard.Run
 	builtins builtin.Set
 	remote   *remote.Resolver
 	masks    mask.Set
@@ -85,12 +86,13 @@ func (e *Engine) newRun(request Request) *run {
 			r.masks.Add(secret)
 		}
 	}
-	r.builtins = allBuiltins(standard.Run{
+	r.files = standard.Run{
 		Checkout:  request.Checkout,
 		Artifacts: cmp.Or[blob.Store](request.Artifacts, blob.Folder(r.dir)),
 		Caches:    e.options.Blobs,
 		CacheDir:  CacheDir(request.Workflow.Mode, request.Scope),
-	}, e.options.Builtins)
+	}
+	r.builtins = allBuiltins(r.files, e.options.Builtins)
 	return r
 }
 

@@ -5,8 +5,13 @@ import (
 	"context"
 	"io"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"sluice.dev/sluice/internal/actions"
 )
+
+// Pod is the name of the executor that runs work in pods.
+const Pod = "pod"
 
 // Executor runs workflows and synthesizers in isolation. It is safe for concurrent use.
 type Executor interface {
@@ -35,6 +40,18 @@ type Command struct {
 
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+	// Starting, if set, is called when all is in place and the program is about to start.
+	Starting func()
+	Pod      PodOptions
+}
+
+// PodOptions apply where a command runs in a pod. Each may be empty.
+type PodOptions struct {
+	Image               string
+	Labels, Annotations map[string]string
+	Resources           *corev1.ResourceRequirements
+	// Affinity is a pod's, as JSON.
+	Affinity []byte
 }
 
 // FenceState is the result of a probe.

@@ -93,12 +93,20 @@ func (r *runner) exprEnv(s *scope, f *frame) expr.Env {
 		Set("inputs", s.inputs).
 		Set("steps", s.steps.Value()).
 		Set("runner", expr.Strings(r.runnerFacts())).
-		Set("job", expr.Strings(map[string]string{"status": string(statusNames[r.top.status()])}))
+		Set("job", r.jobFacts())
 	env := expr.Env{Contexts: contexts, Status: s.status()}
 	if r.folders.files != nil && r.folders.intact(workDir, workspaceDir) == nil {
 		env.Workspace = r.folders.abs(workspaceDir)
 	}
 	return env
+}
+
+func (r *runner) jobFacts() expr.Value {
+	facts := expr.NewObject().Set("status", expr.String(string(statusNames[r.top.status()])))
+	if len(r.spec.Services.Object().Keys()) > 0 {
+		facts.Set("services", r.spec.Services)
+	}
+	return facts.Value()
 }
 
 func (r *runner) runnerFacts() map[string]string {

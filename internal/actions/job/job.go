@@ -35,6 +35,8 @@ type Spec struct {
 	WorkflowDefaults workflow.Defaults `json:"workflowDefaults"`
 	// Contexts holds github, inputs, matrix, needs, secrets, strategy and vars.
 	Contexts expr.Value `json:"contexts"`
+	// Services is job.services, where the job has any.
+	Services expr.Value `json:"services"`
 	// Env lies below the workflow's own.
 	Env map[string]string `json:"env,omitempty"`
 	// Masks are the secrets known so far.

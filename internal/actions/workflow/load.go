@@ -126,7 +126,7 @@ func (r *reader) checkSupport(job *Job) {
 	node := doc.Root
 	r.checkPermissions(node.Get("permissions"))
 	for _, key := range []string{"container", "services", "snapshot"} {
-		if node.Get(key) != nil {
+		if node.Get(key) != nil && (!r.options.Containers || key == "snapshot") {
 			r.warn(doc.Position(key), key+" is not supported by the process executor, so this job will fail", "remove it, and use the host's tools")
 		}
 	}

@@ -24,6 +24,8 @@ type Options struct {
 	Builtins builtin.Set
 	// Labels are further runs-on labels that need no warning.
 	Labels []string
+	// Containers says that jobs may have `container` and `services`.
+	Containers bool
 }
 
 // reader turns YAML into the model and gathers problems. It passes over a

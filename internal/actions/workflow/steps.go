@@ -64,7 +64,7 @@ func (r *reader) uses(node *yamlfile.Node) Uses {
 	if text == "" {
 		return Uses{}
 	}
-	uses, err := parseUses(text)
+	uses, err := ParseUses(text)
 	if err != nil {
 		r.refuse(node.Position, err.Error(), "write owner/repository@ref, owner/repository/path@ref or ./path")
 	}

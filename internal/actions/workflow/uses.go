@@ -27,7 +27,8 @@ func (u Uses) Docker() bool { return strings.HasPrefix(u.Text, "docker://") }
 
 var remoteUses = regexp.MustCompile(`^(\w[\w.-]*/\.?[\w-][\w.-]*)(/[^@]*)?@([^\s-]\S*)$`)
 
-func parseUses(text string) (Uses, error) {
+// ParseUses reads the value of `uses`.
+func ParseUses(text string) (Uses, error) {
 	uses := Uses{Text: text}
 	switch parts := remoteUses.FindStringSubmatch(text); {
 	case strings.Contains(text, "${{"):

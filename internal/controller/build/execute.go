@@ -11,6 +11,7 @@ import (
 	"sluice.dev/sluice/internal/actions"
 	"sluice.dev/sluice/internal/actions/report"
 	"sluice.dev/sluice/internal/controller/supervisor"
+	"sluice.dev/sluice/internal/executor"
 	"sluice.dev/sluice/internal/source"
 )
 
@@ -23,7 +24,8 @@ func (b *builds) execute(ctx context.Context, run *v1.BuildRun, ready prepared, 
 	if err != nil {
 		return nil, err
 	}
-	workflow, problems := actions.Load(file, raw, actions.LoadOptions{Mode: actions.Build, Limits: b.Limits, Builtins: b.Builtins, Labels: b.Labels})
+	workflow, problems := actions.Load(file, raw, actions.LoadOptions{Mode: actions.Build, Limits: b.Limits, Builtins: b.Builtins, Labels: b.Labels,
+		Containers: b.Executor.Name() == executor.Pod})
 	if err := problems.Err(); err != nil {
 		return nil, err
 	}

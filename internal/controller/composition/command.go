@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/executor"
 	"sluice.dev/sluice/internal/limits"
 	"sluice.dev/sluice/internal/source"
@@ -42,11 +43,11 @@ func (j *job) runProgram(ctx context.Context) (synth.Output, error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	timer := time.AfterFunc(limit, func() { stop(timeoutError(limit)) })
+	timer.Stop() // a checkout and a pod's start do not count
 	defer timer.Stop()
+	command.Starting, command.Pod = func() { timer.Reset(limit) }, podOptions(j.synthesizer.Spec)
 	if j.source != nil {
 		command.Checkout = func(ctx context.Context, dir string) error {
-			timer.Stop()
-			defer timer.Reset(limit)
 			omissions, err := j.mirror.Checkout(ctx, j.source.Revision, dir, source.CheckoutOptions{})
 			return errors.Join(err, omissions.Within(j.composition.Spec.Source.Path))
 		}
@@ -69,6 +70,17 @@ func (j *job) runProgram(ctx context.Context) (synth.Output, error) {
 		return output, j.withStderr(err, stderr)
 	}
 	return output, nil
+}
+
+func podOptions(spec v1.SynthesizerSpec) executor.PodOptions {
+	options := executor.PodOptions{Image: spec.Image}
+	if overrides := spec.PodOverrides; overrides != nil {
+		options.Labels, options.Annotations, options.Resources = overrides.Labels, overrides.Annotations, overrides.Resources
+		if overrides.Affinity != nil {
+			options.Affinity = overrides.Affinity.Raw
+		}
+	}
+	return options
 }
 
 func (j *job) command(ctx context.Context) (executor.Command, error) {

@@ -7,6 +7,7 @@ import (
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/apply/live"
+	"sluice.dev/sluice/internal/executor"
 )
 
 // dispatch records a new in-flight synthesis if one is due and may start.
@@ -130,7 +131,8 @@ func (p *pass) startRun() {
 	if p.lifetime.Err() != nil {
 		return
 	}
-	ctx, cancel := context.WithCancel(p.lifetime)
+	owner := executor.Owner{Kind: "Composition", Namespace: p.key.Namespace, Name: p.key.Name, UID: string(p.stored.UID), Occasion: inFlight.UUID}
+	ctx, cancel := context.WithCancel(executor.WithOwner(p.lifetime, owner))
 	work, key := p.prepared, p.key
 	started := &run{uuid: inFlight.UUID, image: imageOf(work.synthesizer), cancel: cancel, done: make(chan struct{})}
 	p.run = started

@@ -86,6 +86,7 @@ func (p *pass) converge(ctx context.Context) error {
 		return p.save(ctx)
 	}
 	var err error
+	p.facts.inPods = p.inPods()
 	if p.facts.synthesizer, err = p.findSynthesizer(ctx, p.composition.Spec.Synthesizer.Name); err != nil {
 		return err
 	}

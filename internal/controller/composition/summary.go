@@ -18,6 +18,8 @@ const maxError = 4 << 10
 type facts struct {
 	// synthesizer is nil if there is none.
 	synthesizer *v1.Synthesizer
+	// inPods is true where synthesizers run in pods.
+	inPods bool
 	// unreadInputs lists the keys of inputs that could not be read.
 	unreadInputs []string
 	// planUnusable means that the current plan is lost, or was made for a server that the kubeconfig no longer names.
@@ -143,7 +145,7 @@ func describeReady(composition *v1.Composition, seen facts) string {
 	if held := firstPending(composition, apply.Held); held != "" {
 		notes = append(notes, "not pruned yet: "+held)
 	}
-	if seen.synthesizer != nil && unusedPodFields(seen.synthesizer) != "" {
+	if !seen.inPods && seen.synthesizer != nil && unusedPodFields(seen.synthesizer) != "" {
 		notes = append(notes, "the synthesizer "+unusedPodFields(seen.synthesizer))
 	}
 	return strings.Join(notes, "; ")

@@ -16,6 +16,7 @@ import (
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/controller/kit"
+	"sluice.dev/sluice/internal/executor"
 )
 
 // provided returns the Synthesizers that the control plane keeps in being. An administrator may edit them.
@@ -34,13 +35,14 @@ func provided() map[string]v1.SynthesizerSpec {
 
 // synthesizers provides the built-in Synthesizers, and says in each one's status how it is run.
 type synthesizers struct {
-	api   client.Client
-	clock clock.PassiveClock
+	api    client.Client
+	clock  clock.PassiveClock
+	inPods bool
 }
 
 // setupSynthesizers creates the provided ones before any controller starts, so that no Composition finds them missing.
 func setupSynthesizers(ctx context.Context, mgr manager.Manager, options Options) error {
-	s := &synthesizers{api: mgr.GetClient(), clock: options.Clock}
+	s := &synthesizers{api: mgr.GetClient(), clock: options.Clock, inPods: options.inPods()}
 	for name, spec := range provided() {
 		err := mgr.GetAPIReader().Get(ctx, client.ObjectKey{Name: name}, &v1.Synthesizer{})
 		if apierrors.IsNotFound(err) {
@@ -71,11 +73,15 @@ func (s *synthesizers) Reconcile(ctx context.Context, request reconcile.Request)
 	conditions := kit.Observe(&synthesizer.Status.CommonStatus, synthesizer.Generation, s.clock.Now())
 	if synthesizer.Spec.Builtin != "" {
 		conditions.Ready("Builtin", "runs inside the control plane")
+	} else if s.inPods {
+		conditions.Ready("Pod", "runs in a pod, in the Composition's namespace")
 	} else {
 		conditions.Ready("HostProcess", cmp.Or(unusedPodFields(synthesizer), runsOnHost))
 	}
 	return kit.Result(0, client.IgnoreNotFound(kit.UpdateStatus(ctx, s.api, &stored, synthesizer)))
 }
+
+func (o Options) inPods() bool { return o.Executor.Name() == executor.Pod }
 
 const runsOnHost = "runs on the host, under the process executor"
 

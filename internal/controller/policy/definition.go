@@ -16,6 +16,7 @@ import (
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/actions"
+	"sluice.dev/sluice/internal/executor"
 	"sluice.dev/sluice/internal/yamlfile"
 )
 
@@ -117,7 +118,8 @@ func (o Options) load(field *runtime.RawExtension) (workflow *actions.Workflow, 
 	if err != nil {
 		return nil, "", err
 	}
-	workflow, problems := actions.Load(definitionField, []byte(text), actions.LoadOptions{Mode: actions.Gate, Limits: o.Limits, Builtins: o.Builtins, Labels: o.Labels})
+	workflow, problems := actions.Load(definitionField, []byte(text), actions.LoadOptions{Mode: actions.Gate, Limits: o.Limits, Builtins: o.Builtins, Labels: o.Labels,
+		Containers: o.Executor.Name() == executor.Pod})
 	if workflow == nil {
 		return nil, "", errors.New(quoteProblems(problems.Errors(), text))
 	}

@@ -38,6 +38,8 @@ type Options struct {
 	RunTTL time.Duration
 	// NoDefaults keeps a namespace from getting a default engine.
 	NoDefaults bool
+	// WatchAsTenant has triggers watch objects as their namespace's service account, not as the controller.
+	WatchAsTenant bool
 }
 
 // Setup adds the controllers to mgr.
@@ -53,5 +55,5 @@ func Setup(mgr manager.Manager, options Options) error {
 	if engines.runs, err = setupRuns(mgr, options, engines.instances, engines.laneChanged); err != nil {
 		return err
 	}
-	return errors.Join(engines.setup(mgr), setupWorkflows(mgr, options), trigger.Setup(mgr, options.Clock))
+	return errors.Join(engines.setup(mgr), setupWorkflows(mgr, options), trigger.Setup(mgr, options.Clock, options.WatchAsTenant))
 }

@@ -16,6 +16,7 @@ import (
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/actions/report"
+	"sluice.dev/sluice/internal/executor"
 	"sluice.dev/sluice/internal/limits"
 	"sluice.dev/sluice/internal/runlog"
 )
@@ -113,6 +114,7 @@ func (s *Supervisor[R]) execute(ctx context.Context, e *execution, run R, assign
 	notes := newJournal(writer, int(status.Restarts)+1, int(cmp.Or(assignment.ConsoleSize, s.Limits.LogTail)))
 	stopProgress := s.showProgress(ctx, run, notes)
 	result, err := contain(ctx, func() (*report.Run, error) {
+		ctx := executor.WithOwner(ctx, executor.Owner{Kind: s.kind.Name, Namespace: run.GetNamespace(), Name: run.GetName(), UID: string(run.GetUID())})
 		return assignment.Execute(ctx, deepCopy(run), Execution{ID: status.RunID, Attempt: notes.attempt, Observer: notes.observer(), Abort: e.aborted})
 	})
 	done := outcome{ending: classify(context.Cause(ctx), result, err), at: s.Clock.Now(), result: result, console: notes.tail()}

@@ -123,5 +123,8 @@ func (e *Executor) RunCommand(ctx context.Context, command executor.Command) (co
 		}
 		sandboxed.ReadOnly = []string{source}
 	}
+	if command.Starting != nil {
+		command.Starting()
+	}
 	return e.options.Sandbox.Run(ctx, sandboxed)
 }

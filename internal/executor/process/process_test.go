@@ -4,10 +4,12 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
+	"sluice.dev/sluice/internal/actions"
+	"sluice.dev/sluice/internal/blob"
 	"sluice.dev/sluice/internal/executor"
+	"sluice.dev/sluice/internal/executor/executortest"
 	"sluice.dev/sluice/internal/executor/process"
 	"sluice.dev/sluice/internal/sandbox"
 	"sluice.dev/sluice/internal/testkit"
@@ -20,7 +22,7 @@ func newExecutor(t *testing.T, dir string, mode sandbox.Mode) *process.Executor 
 	if mode != sandbox.Off && box.Isolation() == sandbox.None {
 		testkit.Skip(t, "needs a kernel that can sandbox: %s", box.Reason())
 	}
-	made, err := process.New(process.Options{Dir: dir, Sandbox: box})
+	made, err := process.New(process.Options{Dir: dir, Sandbox: box, Actions: actions.Options{Blobs: blob.Folder(t.TempDir())}})
 	testkit.Must(t, err)
 	return made
 }
@@ -40,31 +42,12 @@ func TestWorkspacesOfACrashAreRemovedAtStart(t *testing.T) {
 	expectEmpty(t, dir)
 }
 
-func TestACommandReadsItsCheckoutAndWritesOnlyItsScratch(t *testing.T) {
-	t.Setenv("CONTROL_PLANE_ONLY", "leaked")
-	dir := t.TempDir()
-	var stdout, stderr strings.Builder
-	command := executor.Command{
-		Argv: []string{"./render"}, Env: []string{"GIVEN=given"}, Dir: "deploy", Stdin: strings.NewReader("input"), Stdout: &stdout, Stderr: &stderr,
-		Checkout: func(_ context.Context, dir string) error {
-			testkit.WriteFiles(t, dir, testkit.Files{"shared": "shared", "deploy/render": `#!/bin/sh
-echo scratch > "$HOME/file"
-echo "$(cat) $(cat ../shared) $(cat "$HOME/file") $GIVEN$CONTROL_PLANE_ONLY"
-echo changed > ../shared || exit 7`})
-			return os.Symlink(t.TempDir(), filepath.Join(dir, "link"))
-		},
-	}
-	runner := newExecutor(t, dir, sandbox.Auto)
-	code, err := runner.RunCommand(t.Context(), command)
-	if code != 7 || err != nil || stdout.String() != "input shared scratch given\n" {
-		t.Errorf("exit %d, %v: %q %q", code, err, stdout.String(), stderr.String())
-	}
-	for _, command.Dir = range []string{"..", "link", "shared", "absent"} {
-		if _, err := runner.RunCommand(t.Context(), command); err == nil || !strings.Contains(err.Error(), "not a folder within the source") {
-			t.Errorf("working in %s: %v", command.Dir, err)
-		}
-	}
-	expectEmpty(t, dir)
+func TestTheExecutorKeepsTheCommonContract(t *testing.T) {
+	executortest.Run(t, func(t *testing.T) (context.Context, executor.Executor) {
+		dir := t.TempDir()
+		t.Cleanup(func() { expectEmpty(t, dir) })
+		return t.Context(), newExecutor(t, dir, sandbox.Auto)
+	})
 }
 
 func TestTheProbeSaysHowWellStepsAreFenced(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -31,9 +32,10 @@ import (
 const maxBackoff = 10 * time.Second
 
 type reconciler struct {
-	api     client.Client
-	reader  client.Reader
-	dynamic dynamic.Interface
+	api    client.Client
+	reader client.Reader
+	// watcher gives the client with which a namespace's objects are watched.
+	watcher func(namespace string) (dynamic.Interface, error)
 	web     *http.Client
 	clock   clock.PassiveClock
 	waker   supervisor.Waker
@@ -53,14 +55,17 @@ type memory struct {
 }
 
 // Setup adds the controller to mgr.
-func Setup(mgr manager.Manager, clock clock.PassiveClock) error {
-	objects, err := dynamic.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
-	if err != nil {
-		return err
+func Setup(mgr manager.Manager, clock clock.PassiveClock, asTenant bool) error {
+	watcher := func(namespace string) (dynamic.Interface, error) {
+		config := rest.CopyConfig(mgr.GetConfig())
+		if asTenant {
+			config.Impersonate.UserName = "system:serviceaccount:" + namespace + ":" + v1.DefaultServiceAccount
+		}
+		return dynamic.NewForConfig(config)
 	}
 	lifetime, end := context.WithCancel(context.Background())
 	r := &reconciler{
-		api: mgr.GetClient(), reader: mgr.GetAPIReader(), dynamic: objects, web: newWebClient(), clock: clock,
+		api: mgr.GetClient(), reader: mgr.GetAPIReader(), watcher: watcher, web: newWebClient(), clock: clock,
 		lifetime: lifetime, memories: map[types.NamespacedName]*memory{},
 	}
 	return errors.Join(

@@ -65,8 +65,12 @@ func (p *pass) startWatch(settings *v1.TriggerResource) (*resourceWatch, error) 
 	if err != nil {
 		return nil, err
 	}
+	objects, err := p.watcher(p.trigger.Namespace)
+	if err != nil {
+		return nil, err
+	}
 	selector, key, waker := settings.LabelSelector, client.ObjectKeyFromObject(p.trigger), &p.waker
-	w := &resourceWatch{informer: dynamicinformer.NewFilteredDynamicInformer(p.dynamic, resource, key.Namespace, 0, nil,
+	w := &resourceWatch{informer: dynamicinformer.NewFilteredDynamicInformer(objects, resource, key.Namespace, 0, nil,
 		func(options *metav1.ListOptions) { options.LabelSelector = selector }).Informer()}
 	wake := func(any) { waker.Wake(key) }
 	_, err = w.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: wake, DeleteFunc: wake, UpdateFunc: func(_, object any) { wake(object) }})
