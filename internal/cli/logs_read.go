@@ -13,7 +13,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/controller/logaccess"
 	"sluice.dev/sluice/internal/controller/supervisor"
+	"sluice.dev/sluice/internal/install"
 	"sluice.dev/sluice/internal/runlog"
 )
 
@@ -46,7 +48,11 @@ func readRunLog(ctx context.Context, conn *connection, run supervisor.Run, follo
 
 func (c *connection) fetchLog(ctx context.Context, id runlog.ID, query runlog.Query, emit func(runlog.Line) error) error {
 	if c.endpoint.URL == "" {
-		return fs.ErrNotExist
+		caller, err := logaccess.ThroughAPIServer(c.config, c, install.Namespace, install.ProxyName)
+		if err != nil {
+			return err
+		}
+		return caller.Read(ctx, id, query, emit)
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.endpoint.URL+runlog.URL(id, query), nil)
 	if err != nil {

@@ -28,9 +28,26 @@ type Listener struct {
 	// Public is tried first; a request that it has no route for goes to Private.
 	Public, Private *http.ServeMux
 
-	server *http.Server
-	ready  atomic.Bool
+	// Port is the one that was bound.
+	Port int
+
+	server  *http.Server
+	ready   atomic.Bool
+	replica atomic.Pointer[Replica]
 }
+
+// Replica is how a listener that is one of several behaves.
+type Replica struct {
+	// Own has the routes that every replica answers itself. They check their own credentials.
+	Own *http.ServeMux
+	// Following makes the listener count as ready while another replica leads.
+	Following func() bool
+	// Leader takes all other requests until the listener is marked ready.
+	Leader http.Handler
+}
+
+// Join makes the listener one of several.
+func (l *Listener) Join(replica Replica) { l.replica.Store(&replica) }
 
 // Open binds address, where port 0 picks a free one.
 func Open(address string) (*Listener, error) {
@@ -42,6 +59,7 @@ func Open(address string) (*Listener, error) {
 		return nil, fmt.Errorf("cannot listen on %q: %w; give --listen a free HOST:PORT, such as 127.0.0.1:7480", address, err)
 	}
 	l := &Listener{URL: urlOf(socket.Addr().(*net.TCPAddr)), Token: rand.Text(), Public: http.NewServeMux(), Private: http.NewServeMux()}
+	l.Port = socket.Addr().(*net.TCPAddr).Port
 	l.server = &http.Server{Handler: http.HandlerFunc(l.route), ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
 	go func() { _ = l.server.Serve(socket) }() // it retries temporary errors, and ends with Close
 	return l, nil
@@ -69,10 +87,20 @@ func (l *Listener) Close() {
 }
 
 func (l *Listener) route(w http.ResponseWriter, r *http.Request) {
-	ready := l.ready.Load()
-	if r.URL.Path == "/healthz" || r.URL.Path == "/readyz" && ready {
+	ready, replica := l.ready.Load(), l.replica.Load()
+	if r.URL.Path == "/healthz" || r.URL.Path == "/readyz" && (ready || replica != nil && replica.Following()) {
 		fmt.Fprintln(w, "ok")
 		return
+	}
+	if replica != nil {
+		if _, pattern := replica.Own.Handler(r); pattern != "" {
+			replica.Own.ServeHTTP(w, r)
+			return
+		}
+		if !ready {
+			replica.Leader.ServeHTTP(w, r)
+			return
+		}
 	}
 	if !ready {
 		w.Header().Set("Retry-After", "1")

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/pflag"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
@@ -51,6 +52,10 @@ type Host struct {
 	Dir datadir.Dir
 	// Embedded is true when the API has no nodes and belongs to one user.
 	Embedded bool
+	// Cluster is set unless Embedded is.
+	Cluster *Cluster
+	// Metrics, if set, takes the metrics of this manager's objects.
+	Metrics prometheus.Registerer
 	// OwnFiles is true when the process only runs files of the user who started it,
 	// so that it may go on with a warning where no sandbox can be had.
 	OwnFiles bool
@@ -85,12 +90,19 @@ func Run(ctx context.Context, config *rest.Config, settings *Settings, host Host
 		Clock:      clock.RealClock{},
 		Limits:     settings.Limits,
 		NoDefaults: settings.NoDefaults,
-		Blobs:      blob.Folder(host.Dir.Path(datadir.Blobs)),
+		Blobs:      blob.Folder(host.kept(datadir.Blobs)),
 	}
 	for _, system := range settings.systems {
 		if err := system.setup(ctx, mgr, shared); err != nil {
 			return err
 		}
+	}
+	if host.Metrics != nil {
+		objects := census{cache: mgr.GetCache()}
+		if err := host.Metrics.Register(objects); err != nil {
+			return fmt.Errorf("offering metrics: %w", err)
+		}
+		defer host.Metrics.Unregister(objects)
 	}
 	err = mgr.Add(ctrl.RunnableFunc(func(ctx context.Context) error {
 		if !mgr.GetCache().WaitForCacheSync(ctx) {

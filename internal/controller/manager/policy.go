@@ -23,6 +23,6 @@ func (s *policySystem) setup(_ context.Context, mgr ctrl.Manager, shared *servic
 	return policy.Setup(mgr, policy.Options{
 		Clock: shared.Clock, Limits: shared.Limits, Executor: shared.Executor, Builtins: shared.Builtins, Labels: shared.Labels,
 		Mirrors: shared.Mirrors, Logs: shared.Logs, Blobs: shared.Blobs,
-		Timeout: s.timeout, RunTTL: s.runTTL, NoDefaults: shared.NoDefaults,
+		Timeout: s.timeout, RunTTL: s.runTTL, NoDefaults: shared.NoDefaults, WatchAsTenant: !shared.Embedded,
 	})
 }

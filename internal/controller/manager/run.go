@@ -6,13 +6,16 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrl "sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"sluice.dev/sluice/internal/actions"
 	"sluice.dev/sluice/internal/actions/builtin"
 	policyactions "sluice.dev/sluice/internal/actions/policy"
+	"sluice.dev/sluice/internal/controller/logaccess"
 	"sluice.dev/sluice/internal/datadir"
 	"sluice.dev/sluice/internal/executor"
+	"sluice.dev/sluice/internal/executor/pod"
 	"sluice.dev/sluice/internal/executor/process"
 	"sluice.dev/sluice/internal/image"
 	"sluice.dev/sluice/internal/runlog"
@@ -43,17 +46,32 @@ func (s *runSystem) addFlags(flags *pflag.FlagSet) {
 	flags.DurationVar(&s.sourceTimeout, "source-timeout", source.DefaultTimeout, "how long a git server may stay silent")
 }
 
-func (s *runSystem) setup(_ context.Context, _ ctrl.Manager, shared *services) error {
-	box, err := s.openSandbox(shared.Host)
-	if err != nil {
-		return err
-	}
+func (s *runSystem) setup(ctx context.Context, mgr ctrl.Manager, shared *services) (err error) {
 	shared.Builtins = policyactions.BuiltinsAt(shared.Clock.Now)
 	shared.Builtins[image.ActionName] = image.Action{}
 	shared.Labels = s.actions.Labels
+	shared.Mirrors = source.NewCache(source.Options{
+		Dir: shared.Dir.Path(datadir.Mirrors), Timeout: s.sourceTimeout, Limits: shared.Limits, AllowLocal: shared.Embedded,
+	})
+	shared.Logs = runlog.NewStore(shared.kept(datadir.RunLogs), shared.Limits)
 	engine := s.actions
 	engine.Blobs, engine.Limits, engine.Builtins, engine.ActionsDir = shared.Blobs, shared.Limits, shared.Builtins, shared.Dir.Path(datadir.Actions)
-	shared.Executor, err = process.New(process.Options{
+	if shared.Cluster != nil {
+		shared.Public.Handle(runlog.Route, logaccess.Guard{Reader: mgr.GetAPIReader(), Writer: mgr.GetClient(), Clock: shared.Clock, Logs: shared.Logs.Handler()})
+		shared.Executor, err = s.inPods(ctx, mgr, shared, engine)
+		return err
+	}
+	shared.Private.Handle(runlog.Route, shared.Logs.Handler())
+	shared.Executor, err = s.inProcesses(shared, engine)
+	return err
+}
+
+func (s *runSystem) inProcesses(shared *services, engine actions.Options) (executor.Executor, error) {
+	box, err := s.openSandbox(shared.Host)
+	if err != nil {
+		return nil, err
+	}
+	return process.New(process.Options{
 		Dir:          shared.Dir.Path(datadir.Workspaces),
 		Sandbox:      box,
 		Actions:      engine,
@@ -61,15 +79,29 @@ func (s *runSystem) setup(_ context.Context, _ ctrl.Manager, shared *services) e
 		MaxProcesses: s.sandbox.MaxProcesses,
 		OwnFiles:     shared.OwnFiles,
 	})
+}
+
+func (s *runSystem) inPods(ctx context.Context, mgr ctrl.Manager, shared *services, engine actions.Options) (executor.Executor, error) {
+	api, err := client.NewWithWatch(mgr.GetConfig(), client.Options{HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper()})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	shared.Mirrors = source.NewCache(source.Options{
-		Dir: shared.Dir.Path(datadir.Mirrors), Timeout: s.sourceTimeout, Limits: shared.Limits, AllowLocal: shared.Embedded,
+	pods, err := pod.New(ctx, pod.Options{
+		Settings: shared.Cluster.Pods, API: api, Dir: shared.Dir.Path(datadir.Workspaces), Actions: engine,
+		Harmless: policyactions.Builtins(), MaxMemory: s.sandbox.MaxMemory, MaxProcesses: s.sandbox.MaxProcesses,
 	})
-	shared.Logs = runlog.NewStore(shared.Dir.Path(datadir.RunLogs), shared.Limits)
-	shared.Private.Handle(runlog.Route, shared.Logs.Handler())
-	return nil
+	if err != nil {
+		return nil, err
+	}
+	shared.Public.Handle(pod.Route, pods.Handler())
+	// The probe takes a pod's start, which the first gate should not have to wait for.
+	return pods, mgr.Add(ctrl.RunnableFunc(func(ctx context.Context) error {
+		fence, err := pods.Probe(ctx)
+		if fence.State != executor.ProbePassed && ctx.Err() == nil {
+			shared.Warn(fence.Detail)
+		}
+		return err
+	}))
 }
 
 func (s *runSystem) openSandbox(host Host) (*sandbox.Sandbox, error) {

@@ -1,0 +1,228 @@
+//go:build cluster
+
+package cluster_test
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"runtime"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/spf13/pflag"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"sluice.dev/sluice/internal/actions"
+	"sluice.dev/sluice/internal/actions/report"
+	"sluice.dev/sluice/internal/blob"
+	"sluice.dev/sluice/internal/executor"
+	"sluice.dev/sluice/internal/executor/executortest"
+	"sluice.dev/sluice/internal/executor/pod"
+	"sluice.dev/sluice/internal/image"
+	"sluice.dev/sluice/internal/limits"
+	"sluice.dev/sluice/internal/testkit"
+	"sluice.dev/sluice/internal/testkit/kubetest"
+)
+
+// rig is a pod executor in the test's own process, which can be replaced as a leader is.
+type rig struct {
+	*world
+	*pod.Executor
+	address string
+	handler atomic.Pointer[http.Handler]
+	// ctx is for work, and ends with the executor.
+	ctx  context.Context
+	stop context.CancelFunc
+}
+
+func newRig(t *testing.T) *rig {
+	b := &rig{world: newWorld(t)}
+	b.address = serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { (*b.handler.Load()).ServeHTTP(w, r) }))
+	b.start()
+	return b
+}
+
+// start begins with an empty disk.
+func (b *rig) start() {
+	options := pod.Options{API: b.Client, Dir: b.T.TempDir(), Actions: actions.Options{Blobs: blob.Folder(b.T.TempDir())}}
+	options.AddFlags(pflag.NewFlagSet("defaults", pflag.PanicOnError))
+	options.RuntimeImage, options.JobImage, options.ScheduleTimeout = images.runtime, images.job, 10*time.Second
+	options.Namespace, options.Address, options.URL = b.Namespace, b.address, "http://"+b.address
+	b.ctx, b.stop = context.WithCancel(executor.WithOwner(b.T.Context(), executor.Owner{Namespace: b.Namespace, Name: "work", UID: "work"}))
+	var err error
+	b.Executor, err = pod.New(b.ctx, options)
+	testkit.Must(b.T, err)
+	b.handler.Store(new(b.Handler()))
+}
+
+// begin starts a build, and returns the way to wait for its result.
+func (b *rig) begin(jobs string) func() (actions.Result, string) {
+	var log testkit.Buffer
+	request := executortest.Request(b.T, actions.Build, "on: push\njobs:"+jobs, &log)
+	request.Network = true
+	ctx, runner, ended := b.ctx, b.Executor, make(chan actions.Result, 1)
+	go func() {
+		result, err := runner.RunWorkflow(ctx, request)
+		if err != nil {
+			b.T.Error(err)
+		}
+		ended <- result
+	}()
+	return func() (actions.Result, string) { return <-ended, log.String() }
+}
+
+func (w *world) pods() []corev1.Pod {
+	var pods corev1.PodList
+	testkit.Must(w.T, w.Client.List(w.T.Context(), &pods, client.InNamespace(w.Namespace), client.HasLabels{pod.OwnerLabel}))
+	return pods.Items
+}
+
+func TestThePodExecutorKeepsTheCommonContract(t *testing.T) {
+	t.Parallel()
+	executortest.Run(t, func(t *testing.T) (context.Context, executor.Executor) {
+		b := newRig(t)
+		return b.ctx, b.Executor
+	})
+}
+
+func TestAJobRunsInItsContainerBesideHealthyServices(t *testing.T) {
+	t.Parallel()
+	b := newRig(t)
+	result, log := b.begin(fmt.Sprintf(`
+  only:
+    runs-on: ubuntu-latest
+    container: {image: %q, env: {FROM_CONTAINER: container}, options: --user 1234 --memory 200m}
+    services:
+      web:
+        image: %q
+        env: {GREETING: hello}
+        ports: [8080]
+        options: --health-cmd "wget -q -O- localhost:8080" --health-interval 10s
+    outputs: {seen: "${{ steps.look.outputs.seen }}"}
+    steps:
+      - id: look
+        run: |
+          test ! -e /var/run/secrets/kubernetes.io
+          echo "seen=$(id -u) $FROM_IMAGE $FROM_CONTAINER $(wget -q -O- web:${{ job.services.web.ports[8080] }})" >> "$GITHUB_OUTPUT"
+`, images.job, pushVariant(t, "web", `sleep 2; echo "$GREETING" > /dev/shm/index.html; exec httpd -f -p 8080 -h /dev/shm`)))()
+	if got := result.Outputs["only"]["seen"]; got != "1234 image container hello" {
+		t.Errorf("got %q: %s\n%s", got, result.Reason, log)
+	}
+	testkit.Eventually(t, func() error {
+		if left := b.pods(); len(left) > 0 {
+			return fmt.Errorf("the pod %s is left", left[0].Name)
+		}
+		return nil
+	})
+}
+
+func TestAPodThatCannotFinishGivesANamedReason(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		fields, script, want string
+		disturb              func(*rig, *corev1.Pod) error
+	}{
+		"an image that is not there": {fields: "container: REGISTRY/absent:1", want: "ImagePullBackOff: container main (image " + registry + "/absent:1)"},
+		"no node is large enough":    {fields: "container: {image: JOB, options: --cpus 9999}", want: "Unschedulable: no node takes pod"},
+		"too much memory":            {fields: "container: {image: JOB, options: --memory 96m}", script: "head -c 500000000 /dev/zero | sort", want: "OOMKilled: the pod went over its memory limit of 96Mi"},
+		"a service that ends":        {fields: "services: {db: {image: CRASH, options: --health-cmd false}}", want: "PodFailed: container service-1"},
+		"an option with no equal":    {fields: "container: {image: JOB, options: --privileged}", want: "container: options: unknown flag: --privileged"},
+		"an eviction": {want: "Evicted: pod", disturb: func(b *rig, p *corev1.Pod) error {
+			return b.Client.SubResource("eviction").Create(b.ctx, p, &policyv1.Eviction{})
+		}},
+		"a deletion": {want: "PodDeleted: pod", disturb: func(b *rig, p *corev1.Pod) error { return b.Client.Delete(b.ctx, p) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b, seen := newRig(t), newWitness(t, "running")
+			fields := strings.NewReplacer("REGISTRY", registry, "JOB", `"`+images.job+`"`, "CRASH", `"`+pushVariant(t, "crash", "exit 4")+`"`).Replace(tc.fields)
+			wait := b.begin(fmt.Sprintf("\n  only:\n    runs-on: ubuntu-latest\n    %s\n    steps: [{run: %q}]", fields, cmp.Or(tc.script, seen.pass("running"))))
+			if tc.disturb != nil {
+				seen.await("running")
+				testkit.Must(t, tc.disturb(b, &b.pods()[0]))
+			}
+			if result, log := wait(); result.Status != report.Failure || !strings.Contains(result.Reason, tc.want) {
+				t.Errorf("got %s: %s\n%s", result.Status, result.Reason, log)
+			}
+		})
+	}
+}
+
+func TestALeaderWithAnEmptyDiskRepeatsOnlyJobsWhoseArtifactsAreLost(t *testing.T) {
+	t.Parallel()
+	b, seen := newRig(t), newWitness(t, "running")
+	jobs := fmt.Sprintf(`
+  plain: {runs-on: ubuntu-latest, steps: [{run: "echo plainly; %s"}]}
+  lost:
+    runs-on: ubuntu-latest
+    steps: [{run: "echo a > a; %s"}, {uses: actions/upload-artifact@v4, with: {name: a, path: a}}]
+  running:
+    needs: [plain, lost]
+    runs-on: ubuntu-latest
+    steps: [{run: "echo b > b; echo early"}, {uses: actions/upload-artifact@v4, with: {name: b, path: b}}, {run: %q}]
+  last:
+    needs: running
+    runs-on: ubuntu-latest
+    steps: [{uses: actions/download-artifact@v4}, {run: cat a/a b/b}]
+`, seen.pass("plain"), seen.pass("lost"), seen.pass("running"))
+	wait := b.begin(jobs)
+	seen.await("running")
+	b.stop()
+	wait()
+	seen.release("running")
+	b.start()
+	result, log := b.begin(jobs)()
+	if result.Status != report.Success || !strings.Contains(log, "\nplainly\n") || !strings.Contains(log, "\nearly\n") {
+		t.Errorf("got %s: %s\n%s", result.Status, result.Reason, log)
+	}
+	if got := fmt.Sprint(seen.count("plain"), seen.count("lost"), seen.count("running")); got != "1 2 1" {
+		t.Errorf("the jobs ran %s times; want 1 2 1", got)
+	}
+}
+
+func TestATokenOpensOnlyItsOwnRunsFiles(t *testing.T) {
+	t.Parallel()
+	b, seen := newRig(t), newWitness(t, "running")
+	wait := b.begin(fmt.Sprintf("\n  only: {runs-on: ubuntu-latest, steps: [{run: %q}]}", seen.pass("running")))
+	seen.await("running")
+	name := b.pods()[0].Name
+	token := string(kubetest.Get[corev1.Secret](b.Env, name).Data["token"])
+	for _, tc := range []struct {
+		token, path string
+		want        int
+	}{
+		{token, name + "/list?store=artifacts&key=artifacts", http.StatusOK},
+		{"", name + "/task", http.StatusUnauthorized},
+		{token, "another/task", http.StatusUnauthorized},
+		{token, name + "/list?store=artifacts&key=..", http.StatusUnprocessableEntity},
+		{token, name + "/list?store=caches&key=caches", http.StatusUnprocessableEntity},
+	} {
+		request, err := http.NewRequest(http.MethodGet, "http://"+b.address+pod.Route+b.Namespace+"/"+tc.path, nil)
+		testkit.Must(t, err)
+		request.Header.Set("Authorization", "Bearer "+tc.token)
+		response, err := http.DefaultClient.Do(request)
+		testkit.Must(t, err)
+		if _ = response.Body.Close(); response.StatusCode != tc.want {
+			t.Errorf("%s: got %d, want %d", tc.path, response.StatusCode, tc.want)
+		}
+	}
+	seen.release("running")
+	wait()
+}
+
+// pushVariant returns the image for jobs with a script as its program.
+func pushVariant(t testing.TB, name, script string) string {
+	access := image.Access{Insecure: true}
+	pushed, err := image.Push(t.Context(), image.Request{
+		Image: registry + "/sluice-test-" + name, Base: images.job, Platform: "linux/" + runtime.GOARCH, Access: access, BaseAccess: access,
+		Config: image.Config{Entrypoint: []string{"sh", "-c", script}}, Limits: limits.Default(),
+	})
+	testkit.Must(t, err)
+	return pushed.Reference
+}

@@ -1,0 +1,216 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
+
+	"sluice.dev/sluice/internal/cli/exit"
+	"sluice.dev/sluice/internal/controller/leader"
+	"sluice.dev/sluice/internal/controller/manager"
+	"sluice.dev/sluice/internal/datadir"
+	"sluice.dev/sluice/internal/executor/pod"
+	"sluice.dev/sluice/internal/install"
+	"sluice.dev/sluice/internal/listener"
+	"sluice.dev/sluice/internal/version"
+)
+
+var _ = register(newControllerCommand)
+
+// controllerFlags are those of `sluice controller`, which `sluice install` checks too.
+type controllerFlags struct {
+	set      *pflag.FlagSet
+	settings *manager.Settings
+	cluster  manager.Cluster
+
+	listen, advertise, service, url string
+	lease                           time.Duration
+	logLevel                        slog.Level
+	logFormat                       string
+}
+
+// hostOnlyFlags configure the process executor, which a cluster does not use.
+var hostOnlyFlags = []string{"sandbox", "sandbox-read", "sandbox-write"}
+
+func bindControllerFlags(flags *pflag.FlagSet) *controllerFlags {
+	f := &controllerFlags{set: flags, settings: manager.NewSettings(flags)}
+	f.cluster.AddFlags(flags)
+	flags.StringVar(&f.listen, "listen", "127.0.0.1:"+strconv.Itoa(install.Port), "address for pods, webhooks, logs, metrics and health checks")
+	flags.StringVar(&f.advertise, "advertise", "", "`IP` at which pods and other replicas reach this one (default: that of --listen)")
+	flags.StringVar(&f.service, "service", "", "`name` of the Service by which pods reach any replica (default: they reach this one)")
+	flags.StringVar(&f.url, "url", "", "`URL` at which users and forges reach the controller (default: the one that pods use)")
+	flags.DurationVar(&f.lease, "lease-duration", leader.DefaultLease, "how long the other replicas wait for a silent leader")
+	flags.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "least `level` that is logged: debug, info, warn or error")
+	flags.StringVar(&f.logFormat, "log-format", "json", "json or text")
+	for _, name := range hostOnlyFlags {
+		flags.Lookup(name).Hidden = true
+	}
+	return f
+}
+
+func (f *controllerFlags) check() error {
+	for _, name := range hostOnlyFlags {
+		if f.set.Changed(name) {
+			return fmt.Errorf("--%s is for `sluice up`; on a cluster, steps run in pods", name)
+		}
+	}
+	switch {
+	case f.lease < leader.ShortestLease:
+		return fmt.Errorf("--lease-duration must be at least %v", leader.ShortestLease)
+	case f.logFormat != "json" && f.logFormat != "text":
+		return fmt.Errorf("--log-format is %q; use json or text", f.logFormat)
+	}
+	return f.cluster.Check()
+}
+
+func newControllerCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "controller",
+		Short: "Run the controllers against a cluster",
+		Long: `Runs the controllers against the cluster that it runs in, or the one that --kubeconfig or
+--context names. Of several replicas one leads. "sluice install" sets this up.`,
+		Args: cobra.NoArgs,
+	}
+	flags := bindControllerFlags(cmd.Flags())
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		config, err := a.controllerConfig()
+		if err = errors.Join(err, flags.check()); err != nil {
+			return exit.Usage(err)
+		}
+		options := &slog.HandlerOptions{Level: flags.logLevel}
+		var handler slog.Handler = slog.NewJSONHandler(cmd.ErrOrStderr(), options)
+		if flags.logFormat == "text" {
+			handler = slog.NewTextHandler(cmd.ErrOrStderr(), options)
+		}
+		routeLogs(handler)
+		dir, err := datadir.Resolve(a.dataDir)
+		if err != nil {
+			return exit.Usage(err)
+		}
+		lock, err := dir.Acquire()
+		if err != nil {
+			return exit.Usage(err)
+		}
+		defer func() { err = errors.Join(err, lock.Release()) }()
+		flags.cluster.Pods.Namespace = cmp.Or(a.namespace, install.Namespace)
+		return runReplica(cmd.Context(), config, dir, flags)
+	}
+	return cmd
+}
+
+func (a *app) controllerConfig() (*rest.Config, error) {
+	if a.usesCluster() {
+		conn, err := a.dial(a.kubeconfig, a.kubeContext)
+		if err != nil {
+			return nil, err
+		}
+		return conn.config, nil
+	}
+	config, err := rest.InClusterConfig()
+	if err != nil {
+		return nil, errors.New("this is not a pod with a service account; name a cluster with --kubeconfig or --context, or use `sluice up`")
+	}
+	config.QPS = -1 // the API server's own fairness rules pace us
+	return config, nil
+}
+
+// runReplica serves from the start, and runs the controllers while it leads.
+func runReplica(ctx context.Context, config *rest.Config, dir datadir.Dir, flags *controllerFlags) error {
+	front, err := listener.Open(flags.listen)
+	if err != nil {
+		return exit.Usage(err)
+	}
+	defer front.Close()
+	pods := &flags.cluster.Pods
+	address := strings.TrimPrefix(front.URL, "http://")
+	if flags.advertise != "" {
+		address = net.JoinHostPort(flags.advertise, strconv.Itoa(front.Port))
+	}
+	pods.Address, pods.URL = address, "http://"+address
+	if flags.service != "" {
+		if pods.URL, err = serviceURL(ctx, config, pods.Namespace, flags.service); err != nil {
+			return err
+		}
+	}
+	election, err := leader.New(config, leader.Options{Namespace: pods.Namespace, Name: install.Name, Address: address, Lease: flags.lease})
+	if err != nil {
+		return err
+	}
+	leading := prometheus.NewGauge(prometheus.GaugeOpts{Name: "sluice_leader", Help: "1 on the replica that runs the controllers."})
+	own, err := metricsRoute(config)
+	if err = errors.Join(err, metrics.Registry.Register(leading), metrics.Registry.Register(pod.Metrics)); err != nil {
+		return err
+	}
+	front.Join(listener.Replica{Own: own, Following: election.Following, Leader: election})
+
+	slog.Info("waiting to lead", "version", version.Get().Version, "address", address)
+	host := manager.Host{
+		Dir: dir, Cluster: &flags.cluster, Metrics: metrics.Registry, Public: front.Public, Private: front.Private,
+		URL: strings.TrimSuffix(cmp.Or(flags.url, pods.URL), "/"), Warn: func(message string) { slog.Warn(message) },
+	}
+	err = election.Run(ctx, func(ctx context.Context) error {
+		leading.Set(1)
+		return manager.Run(ctx, config, flags.settings, host, func() error {
+			slog.Info("leading")
+			front.MarkReady()
+			return nil
+		})
+	})
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return err
+}
+
+// serviceURL has an address and not a name, since a pod with no network has no DNS.
+func serviceURL(ctx context.Context, config *rest.Config, namespace, name string) (string, error) {
+	core, err := corev1client.NewForConfig(config)
+	if err != nil {
+		return "", err
+	}
+	service, err := core.Services(namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return "", fmt.Errorf("--service: %w", err)
+	}
+	if net.ParseIP(service.Spec.ClusterIP) == nil || len(service.Spec.Ports) == 0 {
+		return "", fmt.Errorf("--service: %s has no cluster IP and port", name)
+	}
+	return "http://" + net.JoinHostPort(service.Spec.ClusterIP, strconv.Itoa(int(service.Spec.Ports[0].Port))), nil
+}
+
+// metricsRoute serves /metrics to those whom the cluster's RBAC lets get that path.
+func metricsRoute(config *rest.Config) (*http.ServeMux, error) {
+	web, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	guard, err := filters.WithAuthenticationAndAuthorization(config, web)
+	if err != nil {
+		return nil, err
+	}
+	handler, err := guard(logr.FromSlogHandler(slog.Default().Handler()), promhttp.HandlerFor(metrics.Registry, promhttp.HandlerOpts{}))
+	if err != nil {
+		return nil, err
+	}
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", handler)
+	return mux, nil
+}

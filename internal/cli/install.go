@@ -1,0 +1,165 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"sluice.dev/sluice/internal/cli/exit"
+	"sluice.dev/sluice/internal/install"
+)
+
+var _ = register(newInstallCommand, newUninstallCommand)
+
+const defaultInstallTimeout = 5 * time.Minute
+
+// handedOn are the flags of `sluice controller` that `sluice install` has too.
+var handedOn = []string{"job-image", "registry", "insecure-registry"}
+
+func newInstallCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "install --image REF [flags] [-- CONTROLLER FLAGS]",
+		Short: "Install or upgrade Sluice in a cluster",
+		Long: `Installs or upgrades the kinds, the RBAC and the controller in the namespace ` + install.Namespace + `, and waits
+until the controller is ready. An upgrade keeps no flag of the last install: give them all again.
+With --tenant and no --image, it only sets up namespaces.`,
+		Example: `  sluice install --context prod --image registry.example.com/sluice:v1 --tenant team-a
+  sluice install --context prod --image registry.example.com/sluice:v1 -- --max-parallel-builds 8
+  sluice install --context prod --tenant team-b`,
+	}
+	var (
+		options install.Options
+		dryRun  bool
+		timeout time.Duration
+	)
+	flags := cmd.Flags()
+	flags.StringVar(&options.Image, "image", "", "the sluice `image`")
+	flags.StringVar(&options.RuntimeImage, "runtime-image", "", "the sluice-runtime `image` (default: beside --image, with the same tag)")
+	flags.StringArrayVar(&options.Tenants, "tenant", nil, "`namespace` whose service account sluice may deploy to it (repeatable)")
+	flags.Int32Var(&options.Replicas, "replicas", install.DefaultReplicas, "controller pods, of which one leads")
+	flags.StringVar(&options.VolumeClaim, "volume-claim", "", "`name` of a PersistentVolumeClaim in "+install.Namespace+" that keeps logs, artifacts and caches")
+	flags.BoolVar(&dryRun, "dry-run", false, "print the manifests, and change nothing")
+	flags.DurationVar(&timeout, "timeout", defaultInstallTimeout, "how long to wait for the controller")
+	controller := bindControllerFlags(pflag.NewFlagSet("controller", pflag.ContinueOnError))
+	for _, name := range handedOn {
+		flags.AddFlag(controller.set.Lookup(name))
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := completeInstall(cmd, &options, controller, args); err != nil {
+			return exit.Usage(err)
+		}
+		if dryRun {
+			return errors.Join(a.checkInstallNamespace(), install.Print(cmd.OutOrStdout(), options))
+		}
+		conn, err := a.connectCluster(cmd.Context())
+		if err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeoutCause(cmd.Context(), timeout, fmt.Errorf("gave up after %v", timeout))
+		defer cancel()
+		if err := install.Apply(ctx, conn.config, conn, options, func(step string) { fmt.Fprintln(cmd.ErrOrStderr(), step) }); err != nil {
+			return err
+		}
+		reportInstall(cmd, options)
+		return nil
+	}
+	return cmd
+}
+
+// completeInstall refuses now what would otherwise crash the controller's pods.
+func completeInstall(cmd *cobra.Command, options *install.Options, controller *controllerFlags, args []string) (err error) {
+	if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
+		return fmt.Errorf("%q is not a flag; the controller's own flags go after --", args[0])
+	}
+	for _, name := range handedOn {
+		if flag := cmd.Flags().Lookup(name); flag.Changed {
+			options.Flags = append(options.Flags, "--"+name+"="+flag.Value.String())
+		}
+	}
+	options.Flags = append(options.Flags, args...)
+	if options.Image == "" {
+		if len(options.Tenants) == 0 || len(options.Flags) > 0 || options.RuntimeImage+options.VolumeClaim != "" || cmd.Flags().Changed("replicas") {
+			return errors.New("--image is missing; give the reference that `make image` prints last")
+		}
+		return options.Check()
+	}
+	if options.RuntimeImage == "" {
+		if options.RuntimeImage, err = install.RuntimeBeside(options.Image); err != nil {
+			return err
+		}
+	}
+	controller.cluster.Pods.RuntimeImage = options.RuntimeImage
+	controller.set.SetOutput(io.Discard)
+	if err := controller.set.Parse(args); err != nil {
+		return fmt.Errorf("the controller's flags: %w; see `sluice controller --help`", err)
+	}
+	if controller.set.NArg() > 0 {
+		return fmt.Errorf("the controller takes no argument such as %q", controller.set.Arg(0))
+	}
+	for _, name := range []string{"listen", "advertise", "service", "storage-dir", "runtime-image"} {
+		if controller.set.Changed(name) {
+			return fmt.Errorf("the controller's --%s is set by install; remove it from after --", name)
+		}
+	}
+	return errors.Join(options.Check(), controller.check())
+}
+
+func reportInstall(cmd *cobra.Command, options install.Options) {
+	if options.Image != "" {
+		fmt.Fprintf(cmd.OutOrStdout(), "Sluice is ready in the namespace %s.\n", install.Namespace)
+		if options.VolumeClaim == "" {
+			warn(cmd.ErrOrStderr(), "logs, artifacts and caches on the controller's own disk end with its pod; keep them with --volume-claim")
+		}
+	}
+	if len(options.Tenants) > 0 {
+		fmt.Fprintf(cmd.OutOrStdout(), "Sluice may deploy to %s.\n", strings.Join(options.Tenants, ", "))
+	}
+}
+
+func (a *app) checkInstallNamespace() error {
+	if a.namespace != "" && a.namespace != install.Namespace {
+		return exit.Usage(fmt.Errorf("the controller always lives in %s; remove --namespace, and name a team's namespace with --tenant", install.Namespace))
+	}
+	return nil
+}
+
+func (a *app) connectCluster(ctx context.Context) (*connection, error) {
+	if !a.usesCluster() {
+		return nil, exit.Usage(errors.New("name the cluster with --kubeconfig or --context; the current context is never used unasked"))
+	}
+	if err := a.checkInstallNamespace(); err != nil {
+		return nil, err
+	}
+	return a.connect(ctx)
+}
+
+func newUninstallCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "uninstall",
+		Short: "Remove the controller from a cluster, and leave what it delivered",
+		Long: `Removes the controller and its rights. The kinds, all objects of them, the workloads that were
+delivered, tenants' service accounts and the volume stay, so a later install carries on.`,
+		Args: cobra.NoArgs,
+	}
+	timeout := cmd.Flags().Duration("timeout", defaultInstallTimeout, "how long to wait for the controller to stop")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		conn, err := a.connectCluster(cmd.Context())
+		if err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(cmd.Context(), *timeout)
+		defer cancel()
+		if err := install.Remove(ctx, conn); err != nil {
+			return err
+		}
+		fmt.Fprintln(cmd.OutOrStdout(), "The controller is removed. Your objects and workloads are as they were.")
+		return nil
+	}
+	return cmd
+}

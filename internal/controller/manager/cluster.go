@@ -1,0 +1,45 @@
+package manager
+
+import (
+	"errors"
+
+	"github.com/spf13/pflag"
+
+	"sluice.dev/sluice/internal/datadir"
+	"sluice.dev/sluice/internal/executor/pod"
+)
+
+// Cluster is what the controllers need to know on a cluster that has nodes.
+type Cluster struct {
+	// Pods configures the pod executor. Its RuntimeImage is also the base of workflow images.
+	Pods pod.Settings
+	// StorageDir, if set, keeps logs, artifacts and caches in place of the data folder. Replicas may share it.
+	StorageDir string
+	// Registry and InsecureRegistry are those of a namespace's default ServerlessPlatform.
+	Registry         string
+	InsecureRegistry bool
+}
+
+// AddFlags binds what an administrator sets.
+func (c *Cluster) AddFlags(flags *pflag.FlagSet) {
+	c.Pods.AddFlags(flags)
+	flags.StringVar(&c.StorageDir, "storage-dir", "", "`folder` for logs, artifacts and caches, which replicas may share (default: the data folder)")
+	flags.StringVar(&c.Registry, "registry", "", "`HOST:PORT` of the registry to which the default ServerlessPlatform pushes")
+	flags.BoolVar(&c.InsecureRegistry, "insecure-registry", false, "let the default ServerlessPlatform use plain HTTP")
+}
+
+// kept returns the folder of something that should outlive the process.
+func (h Host) kept(entry datadir.Entry) string {
+	if h.Cluster != nil && h.Cluster.StorageDir != "" {
+		return datadir.Dir(h.Cluster.StorageDir).Path(entry)
+	}
+	return h.Dir.Path(entry)
+}
+
+// Check names what is wrong with the flags.
+func (c *Cluster) Check() error {
+	if c.InsecureRegistry && c.Registry == "" {
+		return errors.New("--insecure-registry needs --registry")
+	}
+	return c.Pods.Check()
+}

@@ -1,0 +1,56 @@
+package manager
+
+import (
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+)
+
+const censusLimit = 5 * time.Second
+
+var objectsMetric = prometheus.NewDesc("sluice_objects", "Sluice's objects by kind, namespace and phase.", []string{"kind", "namespace", "phase"}, nil)
+
+// census counts objects in the cache when it is scraped, so that no series outlives its objects.
+type census struct{ cache client.Reader }
+
+func (census) Describe(out chan<- *prometheus.Desc) { out <- objectsMetric }
+
+func (c census) Collect(out chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(context.Background(), censusLimit)
+	defer cancel()
+	var (
+		deliveries   v1.ProjectDeliveryList
+		builds       v1.BuildRunList
+		releases     v1.ReleaseList
+		compositions v1.CompositionList
+		policyRuns   v1.PolicyWorkflowRunList
+	)
+	for _, list := range []client.ObjectList{&deliveries, &builds, &releases, &compositions, &policyRuns} {
+		if c.cache.List(ctx, list, client.UnsafeDisableDeepCopy) != nil {
+			return // the cache has not started; no figure is better than a false zero
+		}
+	}
+	counts := map[[3]string]float64{}
+	for _, item := range deliveries.Items {
+		counts[[3]string{"ProjectDelivery", item.Namespace, string(item.Status.Phase)}]++
+	}
+	for _, item := range builds.Items {
+		counts[[3]string{"BuildRun", item.Namespace, string(item.Status.Phase)}]++
+	}
+	for _, item := range releases.Items {
+		counts[[3]string{"Release", item.Namespace, string(item.Status.Phase)}]++
+	}
+	for _, item := range compositions.Items {
+		counts[[3]string{"Composition", item.Namespace, string(item.Status.Simplified.Status)}]++
+	}
+	for _, item := range policyRuns.Items {
+		counts[[3]string{"PolicyWorkflowRun", item.Namespace, string(item.Status.Phase)}]++
+	}
+	for labels, count := range counts {
+		out <- prometheus.MustNewConstMetric(objectsMetric, prometheus.GaugeValue, count, labels[:]...)
+	}
+}

@@ -1,0 +1,196 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+	"sigs.k8s.io/yaml"
+
+	"sluice.dev/sluice/api/crds"
+	"sluice.dev/sluice/internal/controller/kit"
+	"sluice.dev/sluice/internal/executor/pod"
+)
+
+const pollInterval = 250 * time.Millisecond
+
+// manifests is an installation, by what happens to each part when it is removed.
+type manifests struct {
+	kinds []client.Object
+	// lasting objects serve users' own, which outlive the controller.
+	lasting, rights, workload, tenants []client.Object
+}
+
+func build(options Options) (manifests, error) {
+	var all manifests
+	for _, namespace := range options.Tenants {
+		all.tenants = append(all.tenants, tenant(namespace)...)
+	}
+	definitions, err := crds.All()
+	if err != nil || options.Image == "" {
+		return all, err
+	}
+	var kinds, namespaced []string
+	for _, definition := range definitions {
+		all.kinds, kinds = append(all.kinds, definition), append(kinds, definition.Spec.Names.Plural)
+		if definition.Spec.Scope == apiextensionsv1.NamespaceScoped {
+			namespaced = append(namespaced, definition.Spec.Names.Plural)
+		}
+	}
+	home := &corev1.Namespace{ObjectMeta: meta("", Namespace)}
+	home.Labels["pod-security.kubernetes.io/enforce"] = "restricted"
+	all.lasting = append([]client.Object{home}, userRoles(namespaced)...)
+	all.rights, all.workload = controllerRights(kinds), workload(options)
+	return all, nil
+}
+
+// manifest returns an object as a person would write it.
+func manifest(object client.Object) (*unstructured.Unstructured, error) {
+	kind, err := apiutil.GVKForObject(object, kit.Scheme())
+	if err != nil {
+		return nil, err
+	}
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+	if err != nil {
+		return nil, err
+	}
+	delete(fields, "status")
+	written := &unstructured.Unstructured{Object: fields}
+	written.SetGroupVersionKind(kind)
+	return written, nil
+}
+
+// Print writes all that Apply would apply, as YAML documents.
+func Print(out io.Writer, options Options) error {
+	all, err := build(options)
+	if err != nil {
+		return err
+	}
+	for _, object := range slices.Concat(all.kinds, all.lasting, all.rights, all.workload, all.tenants) {
+		written, err := manifest(object)
+		if err != nil {
+			return err
+		}
+		text, err := yaml.Marshal(written.Object)
+		if err != nil {
+			return err
+		}
+		if _, err := fmt.Fprintf(out, "---\n%s", text); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Apply installs or upgrades, and returns once every replica runs the new version and is ready.
+func Apply(ctx context.Context, config *rest.Config, api client.Client, options Options, progress func(step string)) error {
+	all, err := build(options)
+	if err != nil {
+		return err
+	}
+	if options.Image != "" {
+		progress("Installing the kinds, the RBAC and the controller")
+		if err := CRDs(ctx, config); err != nil {
+			return err
+		}
+	}
+	for _, object := range slices.Concat(all.lasting, all.rights, all.workload, all.tenants) {
+		written, err := manifest(object)
+		if err != nil {
+			return err
+		}
+		if err := api.Apply(ctx, client.ApplyConfigurationFromUnstructured(written), client.ForceOwnership); err != nil {
+			return fmt.Errorf("applying %s %s: %w", written.GetKind(), written.GetName(), err)
+		}
+	}
+	if options.Image == "" {
+		return nil
+	}
+	progress("Waiting for the controller")
+	return awaitController(ctx, api, options)
+}
+
+func awaitController(ctx context.Context, api client.Reader, options Options) error {
+	var troubles pod.Troubles
+	state := "it has not started"
+	err := wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
+		var deployment appsv1.Deployment
+		var pods corev1.PodList
+		err := errors.Join(api.Get(ctx, client.ObjectKey{Namespace: Namespace, Name: Name}, &deployment),
+			api.List(ctx, &pods, client.InNamespace(Namespace), client.MatchingLabels(pod.ControllerLabels())))
+		if err != nil {
+			return false, err
+		}
+		status, wanted := deployment.Status, options.Replicas
+		state = fmt.Sprintf("%d of %d replicas are new and %d are ready", status.UpdatedReplicas, wanted, status.ReadyReplicas)
+		for _, condition := range status.Conditions {
+			if condition.Type == appsv1.DeploymentReplicaFailure {
+				state = condition.Message
+			}
+		}
+		for _, replica := range pods.Items {
+			if isStarting(replica, deployment) {
+				if trouble := troubles.Lasting(&replica, time.Now()); trouble != nil {
+					return false, trouble
+				}
+			}
+		}
+		// An old pod that is still stopping may hold the lease.
+		return status.ObservedGeneration >= deployment.Generation && status.UpdatedReplicas == wanted && status.ReadyReplicas == wanted && len(pods.Items) == int(wanted), nil
+	})
+	if ctx.Err() != nil {
+		err = fmt.Errorf("%w: %s", context.Cause(ctx), state)
+	}
+	if err != nil {
+		return fmt.Errorf("the controller is not ready: %w\nSee `kubectl -n %s describe pods`", err, Namespace)
+	}
+	return nil
+}
+
+// isStarting is false for a pod of an earlier version, whose troubles the upgrade may be meant to mend.
+func isStarting(replica corev1.Pod, deployment appsv1.Deployment) bool {
+	has, wanted := replica.Spec.Containers[0], deployment.Spec.Template.Spec.Containers[0]
+	running := slices.ContainsFunc(replica.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool { return status.State.Running != nil })
+	return has.Image == wanted.Image && slices.Equal(has.Args, wanted.Args) && replica.DeletionTimestamp == nil && !running
+}
+
+// Remove deletes the controller and then its rights, which it needs while it stops.
+func Remove(ctx context.Context, api client.Client) error {
+	all, err := build(Options{Image: Name})
+	if err != nil {
+		return err
+	}
+	slices.Reverse(all.workload)
+	lease := &coordinationv1.Lease{ObjectMeta: meta(Namespace, Name)}
+	for _, object := range slices.Concat(all.workload, all.rights, []client.Object{lease}) {
+		policy := metav1.DeletePropagationBackground
+		if _, hasPods := object.(*appsv1.Deployment); hasPods {
+			policy = metav1.DeletePropagationForeground
+		}
+		err := api.Delete(ctx, object, client.PropagationPolicy(policy))
+		if err == nil {
+			err = wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
+				return false, api.Get(ctx, client.ObjectKeyFromObject(object), object)
+			})
+		}
+		if !apierrors.IsNotFound(err) {
+			return fmt.Errorf("removing %s: %w", object.GetName(), err)
+		}
+	}
+	return nil
+}
