@@ -1,14 +1,17 @@
 # Every target builds the same way, so that they share one compiled Kubernetes.
 export CGO_ENABLED := 0
 
+VERSION ?= $(shell git describe --tags --always --dirty)
+STAMP = -X sluice.dev/sluice/internal/version.stamped=$(VERSION)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 TAGS := argo,cluster
 # The race detector would compile the API server a second time, and the end-to-end tests only drive a binary.
 RACE_PACKAGES = $(shell go list ./internal/... | grep -v /internal/controlplane)
 
-.PHONY: build test lint vet race generate check-generated bench ci
+.PHONY: build test lint vet race generate check-generated check-macos bench image dist ci
 
 build: ## Build both programs into bin/
-	go build -o bin/ ./cmd/...
+	go build -ldflags '$(STAMP)' -o bin/ ./cmd/...
 
 test: ## Run the tests
 	go test ./...
@@ -30,6 +33,21 @@ check-generated: ## Fail if a generated file or go.mod is out of date
 	go generate ./... && [ "$$before" = "$$(git ls-files -coz --exclude-standard | xargs -0 git hash-object)" ] || \
 	{ echo "generated files were out of date; commit what 'make generate' writes"; git status --short; exit 1; }
 	go mod tidy -diff
+
+check-macos: ## Type-check the programs and all that they import for macOS
+	go run ./internal/tools/crosscheck darwin/arm64
+
+image: ## Build and push both images: make image REGISTRY=HOST:PORT
+	@go run ./internal/tools/images -registry $(or $(REGISTRY),$(error name a registry: make image REGISTRY=HOST:PORT))
+
+dist: ## Write release archives and their checksums to dist/
+	rm -rf dist
+	set -e; for platform in $(PLATFORMS); do \
+		name=sluice-$(VERSION)-$${platform%/*}-$${platform#*/}; \
+		GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -ldflags '-s -w $(STAMP)' -o dist/$$name/ ./cmd/...; \
+		cp LICENSE README.md dist/$$name; tar -czf dist/$$name.tar.gz -C dist $$name; rm -r dist/$$name; \
+	done
+	cd dist && sha256sum *.tar.gz >SHA256SUMS
 
 bench: ## Run the benchmarks of docs/performance.md
 	go test ./bench -run '^$$' -bench . -benchtime 5x -timeout 60m
