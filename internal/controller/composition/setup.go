@@ -96,6 +96,16 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 	if err := addIndexes(ctx, mgr.GetFieldIndexer()); err != nil {
 		return err
 	}
+	// Caches that start on first use would make the first Composition after a restart wait for them.
+	needed := []client.Object{&v1.Synthesizer{}, &v1.PolicyWorkflow{}, &v1.PolicyWorkflowRun{}, &v1.Approval{}}
+	if options.Embedded {
+		needed = append(needed, &corev1.ServiceAccount{})
+	}
+	for _, kind := range needed {
+		if _, err := mgr.GetCache().GetInformer(ctx, kind); err != nil {
+			return err
+		}
+	}
 	compositions := builder.ControllerManagedBy(mgr).For(&v1.Composition{}).
 		WatchesRawSource(ctrlsource.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
 			r.queue = queue
