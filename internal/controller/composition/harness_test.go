@@ -332,10 +332,10 @@ func (w *world) settle(name string) *v1.Composition {
 	const marker = "unsettled"
 	testkit.Eventually(w.t, func() error {
 		composition := kubetest.Get[v1.Composition](w.Env, name)
-		composition.Status.Simplified.Error = marker
+		composition.Status.Simplified.Status = marker
 		return w.Client.Status().Update(w.t.Context(), composition)
 	})
-	return kubetest.Await(w.Env, name, func(c *v1.Composition) bool { return c.Status.Simplified.Error != marker })
+	return kubetest.Await(w.Env, name, func(c *v1.Composition) bool { return c.Status.Simplified.Status != marker })
 }
 
 func (w *world) loadPlan(summary *v1.PlanSummary) *plan.Plan {
