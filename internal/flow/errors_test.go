@@ -168,7 +168,10 @@ func TestRunawaysEndOnlyTheirOwnInstance(t *testing.T) {
 		"an expression that eats memory": {expression(`reduce range(60) as $i ("x"; . + .) | length`), "its memory", time.Minute},
 		"a vast value of shared parts":   {expression("reduce range(60) as $i (1; [., .])"), "--max-request-size", time.Minute},
 		"data that keeps growing":        {expression(`{(length | tostring): ("x" * 9999)}`), "--max-request-size", time.Minute},
-		"a subflow that calls itself":    {"\nstates: [{name: s, type: operation, actions: [{subFlowRef: w}], end: true}]", "nested more than", time.Minute},
+		"a loop that queues large events": {
+			"\nevents: [{name: e, type: e, kind: produced}]\nstates: [{name: s, type: inject, data: {}, transition: {nextState: s, produceEvents: [{eventRef: e, data: '\"x\" * 9999'}]}}]",
+			"queued at once", time.Minute},
+		"a subflow that calls itself": {"\nstates: [{name: s, type: operation, actions: [{subFlowRef: w}], end: true}]", "nested more than", time.Minute},
 	} {
 		t.Run(name, func(t *testing.T) {
 			lim := limits.Default()
@@ -176,6 +179,7 @@ func TestRunawaysEndOnlyTheirOwnInstance(t *testing.T) {
 			s := newHost(t, flow.HostOptions{Limits: lim}).deploy(tc.definition)
 			s.Do("GET /w/"+s.Do("POST /w", `{}`).Is(500).Says(tc.says).ID(), "").Has("status", `"Failed"`)
 			s.deploy("\nstates: [{name: s, type: inject, data: {}, end: true}]").start(`{}`)
+			s.sink.Await(0)
 		})
 	}
 }

@@ -31,6 +31,9 @@ type Machine struct {
 	Warnings []string
 
 	stop <-chan struct{}
+	// queued is the size of the calls that this move has added, and earlier is how many the outbox had before it.
+	queued  int64
+	earlier int
 }
 
 // NewID returns an id for an instance. Ids rise with time, which keeps a store's pages full.
@@ -82,8 +85,8 @@ func (m *Machine) checkSchema(schema *program.Schema, what string, data any) err
 // Advance moves the instance until it waits, fails or ends. After an error,
 // which is the context's, the instance must be thrown away.
 func (m *Machine) Advance(ctx context.Context) error {
-	m.stop = ctx.Done()
 	i := m.Instance
+	m.stop, m.queued, m.earlier = ctx.Done(), 0, len(i.Outbox)
 	if i.Root.Status == Failed && i.Root.Timeout != nil && m.due(i.Root.Timeout.At) {
 		i.Root.Status, i.Root.Undo, i.Root.Timeout.Patient = Active, nil, false
 	}
@@ -232,6 +235,7 @@ func (m *Machine) dropChild(t *Task) {
 
 func (m *Machine) number(r *Run, call *Call, key int) *Call {
 	m.Instance.Serial++
+	m.queued += call.size(expr.DataLimit(m.Limits))
 	if call.ID = m.Instance.Serial; key == 0 {
 		key = call.ID
 	}
@@ -257,10 +261,32 @@ func (m *Machine) count() *Failure {
 		return Fail(OverLimit, "stopped")
 	default:
 	}
+	var err error
 	if m.Instance.Steps++; m.Instance.Steps > m.Limits.InstanceSteps {
-		return FailWith(OverLimit, limits.Exceeded("the number of steps without a wait", m.Limits.InstanceSteps, limits.InstanceStepsFlag))
+		err = limits.Exceeded("the number of steps without a wait", m.Limits.InstanceSteps, limits.InstanceStepsFlag)
+	} else if most := queuedPerData * expr.DataLimit(m.Limits); m.queued > most {
+		err = limits.Exceeded("the size of the calls and events that are queued at once (see batchSize)", limits.Size(most), limits.RequestSizeFlag)
 	}
-	return nil
+	if err != nil {
+		// What a runaway has queued must not flood the services that it would reach.
+		m.Instance.Outbox = m.Instance.Outbox[:m.earlier]
+	}
+	return FailWith(OverLimit, err)
+}
+
+// queuedPerData is how much one move may queue, in units of the largest data.
+const queuedPerData = 4
+
+func (c *Call) size(limit int64) int64 {
+	const overhead = 512
+	carried := []any{c.Arguments.V, c.Data.V}
+	if c.Event != nil {
+		carried = append(carried, c.Event.Data.V)
+	}
+	if c.Start != nil {
+		carried = append(carried, c.Start.Data.V)
+	}
+	return overhead + value.Size(carried, limit)
 }
 
 // Scope returns what the expressions of a call's auth may read.

@@ -85,6 +85,9 @@ func (b *Box) UnmarshalJSON(raw []byte) (err error) {
 // It stops at the limit, since shared parts let a small value stand for a vast one.
 func Fits(v any, size int64) bool { return remaining(v, size, MaxDepth) >= 0 }
 
+// Size returns about how many bytes a value takes as JSON, counting no further than limit.
+func Size(v any, limit int64) int64 { return limit - remaining(v, limit, MaxDepth) }
+
 func remaining(v any, budget int64, depth int) int64 {
 	if depth < 0 {
 		return -1
