@@ -56,9 +56,12 @@ func (s deliveryState) awaitingApproval() *v1.StageStatus {
 	if s.release == nil || s.release.Status.Phase != v1.ReleaseAwaitingApproval {
 		return nil
 	}
-	for i, stage := range s.release.Status.Stages {
+	for _, stage := range s.release.Status.Stages {
+		if stage.Rollback != nil {
+			stage.Rollout = stage.Rollback.Rollout // the way back can need an approval too
+		}
 		if stage.Phase == v1.StageAwaitingApproval && stage.Plan != nil {
-			return &s.release.Status.Stages[i]
+			return &stage
 		}
 	}
 	return nil

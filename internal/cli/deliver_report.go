@@ -40,11 +40,11 @@ func (d *deliverCommand) report(ctx context.Context, conn *connection, result *d
 		out = d.cmd.ErrOrStderr()
 	}
 	page := resultPage{deliverCommand: d, conn: conn, result: result, out: out, palette: term.PaletteFor(out)}
-	switch result.Phase {
-	case v1.ReleaseSucceeded:
+	switch waiting := result.state.awaitingApproval(); {
+	case result.Phase == v1.ReleaseSucceeded:
 		page.success(elapsed)
-	case v1.ReleaseAwaitingApproval:
-		page.approval()
+	case waiting != nil:
+		page.approval(waiting)
 	default:
 		page.failure(ctx)
 	}
@@ -118,8 +118,7 @@ func (p resultPage) workflow(workflow servedWorkflow) {
 	}
 }
 
-func (p resultPage) approval() {
-	stage := p.result.state.awaitingApproval()
+func (p resultPage) approval(stage *v1.StageStatus) {
 	fmt.Fprintf(p.out, "%s %s needs an approval for %s: %s.\n", p.palette.Warn("Waiting:"), p.subject(), stage.Name, timeline.PlanText(*stage.Plan))
 	p.running()
 	fmt.Fprintln(p.out, "\nTo go on, run this again on a terminal, or:")
@@ -142,7 +141,7 @@ func (p resultPage) failure(ctx context.Context) {
 	case state.release != nil:
 		p.releaseFailure(ctx, state.release)
 	case state.build != nil:
-		p.runFailure(ctx, state.build, &state.build.Status.RunStatus)
+		p.buildFailure(ctx, state.build)
 		fmt.Fprintln(p.out, "\nNothing was applied.")
 	default:
 		p.indented(1, p.result.Message)
@@ -170,7 +169,7 @@ func (p resultPage) releaseFailure(ctx context.Context, release *v1.Release) {
 		}
 		fmt.Fprintln(p.out)
 		switch {
-		case stage.Rollback != nil && stage.Rollback.Phase == v1.StageSucceeded || stage.Phase == v1.StageRolledBack:
+		case stage.Phase == v1.StageRolledBack && stage.Rollback != nil:
 			p.indented(0, fmt.Sprintf("%s is back on release %s.", stage.Name, stage.Rollback.To))
 		case stage.AllowedTime == nil:
 			p.indented(0, "Nothing was applied to "+stage.Name+".")
@@ -196,7 +195,8 @@ func (p resultPage) denial(ctx context.Context, verdict v1.GateVerdict) {
 	}
 }
 
-func (p resultPage) runFailure(ctx context.Context, run *v1.BuildRun, status *v1.RunStatus) {
+func (p resultPage) buildFailure(ctx context.Context, run *v1.BuildRun) {
+	status := &run.Status.RunStatus
 	p.indented(1, status.Message)
 	for _, annotation := range status.Annotations["error"] {
 		if annotation.Path != "" {
