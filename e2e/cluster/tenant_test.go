@@ -52,7 +52,7 @@ func TestATenantsFieldsReachNothingOfAnothers(t *testing.T) {
 		"named":      {manifests + from(public.url, open, "named", ""), "forbidden"},
 		"wide":       {manifests + from(public.url, open, "wide", ""), "forbidden"},
 		"input":      {"synthesizer: {name: helm}, " + from(public.url, open, "chart", "") + ", bindings: [{key: secret-values, resource: {name: login, namespace: " + other.Namespace + "}}]", "forbidden"},
-		"mirror":     {manifests + from(private.url, closed, "plain", ""), "credentials"},
+		"mirror":     {manifests + from(private.url, closed, "plain", ""), "refused access"},
 		"login":      {manifests + from(private.url, closed, "plain", withLogin), "not in namespace"},
 		"local":      {manifests + from("/var/lib/sluice/mirrors", closed, "plain", ""), "local"},
 		"kubeconfig": {manifests + from(public.url, open, "plain", "") + ", cluster: {kubeconfigSecretRef: {name: login}}", "login"},

@@ -51,11 +51,11 @@ With --tenant and no --image, it only sets up namespaces.`,
 		flags.AddFlag(controller.set.Lookup(name))
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := completeInstall(cmd, &options, controller, args); err != nil {
+		if err := errors.Join(a.checkInstallNamespace(), completeInstall(cmd, &options, controller, args)); err != nil {
 			return exit.Usage(err)
 		}
 		if dryRun {
-			return errors.Join(a.checkInstallNamespace(), install.Print(cmd.OutOrStdout(), options))
+			return install.Print(cmd.OutOrStdout(), options)
 		}
 		conn, err := a.connectCluster(cmd.Context())
 		if err != nil {
