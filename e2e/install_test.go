@@ -6,6 +6,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 
+	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/install"
 	"sluice.dev/sluice/internal/testkit/kubetest"
 	"sluice.dev/sluice/internal/testkit/sluicetest"
@@ -26,6 +27,21 @@ func TestADryRunOfInstallPrintsManifestsThatAnAPIServerTakes(t *testing.T) {
 	}
 }
 
+func TestWithNoRuntimeImageTheControllerRunsStepsAsProcesses(t *testing.T) {
+	t.Parallel()
+	cli, server := sluicetest.New(t), kubetest.NewServer(t)
+	env := server.Env(t)
+	cli.Start("controller", "--kubeconfig", server.Kubeconfig, "-n", env.Namespace, "--listen", "127.0.0.1:0", "--sandbox=off")
+	env.Apply(`
+apiVersion: sluice.dev/v1alpha1
+kind: PolicyWorkflowRun
+metadata: {name: step}
+spec:
+  workflow: {jobs: {check: {outputs: {allow: "true"}, steps: [{run: "true"}]}}}
+`)
+	kubetest.Await(env, "step", func(run *v1.PolicyWorkflowRun) bool { return run.Status.Verdict == v1.VerdictAllow })
+}
+
 func TestInstallAndControllerRefuseBadUsageBeforeTheyChangeAnything(t *testing.T) {
 	t.Parallel()
 	cli := sluicetest.New(t)
@@ -42,6 +58,7 @@ func TestInstallAndControllerRefuseBadUsageBeforeTheyChangeAnything(t *testing.T
 		"install --dry-run --image sluice:1 -- --max-synthesis":              "unknown flag",
 		"install --dry-run --image sluice:1 -- --sandbox=off":                "steps run in pods",
 		"install --dry-run --tenant team-a --job-image tools:1":              "--image is missing",
+		"controller --job-image tools:1":                                     "without --runtime-image",
 		"controller --runtime-image sluice-runtime:1":                        "not a pod with a service account",
 	} {
 		if result := cli.Expect(2, strings.Fields(line), want); result.Stdout != "" {

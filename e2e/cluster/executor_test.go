@@ -35,6 +35,8 @@ type rig struct {
 	*world
 	*pod.Executor
 	address string
+	// actions is the folder that stands for the server of remote actions.
+	actions string
 	handler atomic.Pointer[http.Handler]
 	// ctx is for work, and ends with the executor.
 	ctx  context.Context
@@ -42,7 +44,7 @@ type rig struct {
 }
 
 func newRig(t *testing.T) *rig {
-	b := &rig{world: newWorld(t)}
+	b := &rig{world: newWorld(t), actions: t.TempDir()}
 	b.address = serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { (*b.handler.Load()).ServeHTTP(w, r) }))
 	b.start()
 	return b
@@ -50,7 +52,9 @@ func newRig(t *testing.T) *rig {
 
 // start begins with an empty disk.
 func (b *rig) start() {
-	options := pod.Options{API: b.Client, Dir: b.T.TempDir(), Actions: actions.Options{Blobs: blob.Folder(b.T.TempDir())}}
+	options := pod.Options{API: b.Client, Dir: b.T.TempDir(), Actions: actions.Options{
+		Blobs: blob.Folder(b.T.TempDir()), ActionsURL: b.actions, ActionsDir: b.T.TempDir(),
+	}}
 	options.AddFlags(pflag.NewFlagSet("defaults", pflag.PanicOnError))
 	options.RuntimeImage, options.JobImage, options.ScheduleTimeout = images.runtime, images.job, 10*time.Second
 	options.Namespace, options.Address, options.URL = b.Namespace, b.address, "http://"+b.address
@@ -183,6 +187,43 @@ func TestALeaderWithAnEmptyDiskRepeatsOnlyJobsWhoseArtifactsAreLost(t *testing.T
 	}
 	if got := fmt.Sprint(seen.count("plain"), seen.count("lost"), seen.count("running")); got != "1 2 1" {
 		t.Errorf("the jobs ran %s times; want 1 2 1", got)
+	}
+}
+
+func TestANewLeaderTakesOverARunningSynthesizer(t *testing.T) {
+	t.Parallel()
+	b := newRig(t)
+	run := func(starting func()) (string, error) {
+		var stdout testkit.Buffer
+		_, err := b.RunCommand(b.ctx, executor.Command{Argv: []string{"sh", "-c", "cat; sleep 2; printf output"}, Stdin: strings.NewReader("input "), Stdout: &stdout, Starting: starting})
+		return stdout.String(), err
+	}
+	if _, err := run(b.stop); err == nil {
+		t.Fatal("the command outlived its executor")
+	}
+	left := b.pods()[0].UID
+	b.start()
+	stdout, err := run(func() {
+		if pods := b.pods(); len(pods) != 1 || pods[0].UID != left {
+			t.Errorf("got %d pods, and not just the first one", len(pods))
+		}
+	})
+	if err != nil || stdout != "input output" {
+		t.Errorf("got %q, %v", stdout, err)
+	}
+}
+
+func TestAPodGetsRemoteActionsFromTheController(t *testing.T) {
+	t.Parallel()
+	b, repo := newRig(t), testkit.NewRepo(t)
+	repo.Commit("Add the action", testkit.Files{
+		"action.yml": "name: greet\ndescription: Greets\nruns:\n  using: composite\n  steps: [{shell: sh, run: $GITHUB_ACTION_PATH/greet}]\n",
+		"greet":      "#!/bin/sh\necho from afar",
+	})
+	repo.Git("clone", "--quiet", "--bare", ".", b.actions+"/team/greet")
+	result, log := b.begin("\n  only: {runs-on: ubuntu-latest, steps: [{uses: team/greet@main}]}")()
+	if result.Status != report.Success || !strings.Contains(log, "from afar") || len(result.Actions) != 1 {
+		t.Errorf("got %s with %v: %s\n%s", result.Status, result.Actions, result.Reason, log)
 	}
 }
 

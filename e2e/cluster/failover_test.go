@@ -67,7 +67,7 @@ jobs:
     steps:
       - run: echo second-said; %s
       - {uses: actions/download-artifact@v4, with: {name: parcel}}
-      - {id: read, run: 'echo "got=$(cat file)" >> "$GITHUB_OUTPUT"'}
+      - {id: read, run: 'echo "got=$(cat file)" | tee -a "$GITHUB_OUTPUT"'}
 `, seen.pass("first"), seen.pass("build")),
 		"deploy/app.yaml": deployment("team", seen.pass("apply")),
 		"deploy/later.yaml": `
@@ -85,6 +85,7 @@ spec:
   workflow: {jobs: {check: {outputs: {allow: "true"}, steps: [{run: %q}]}}}
 ---`, seen.pass("gate")) + deliveryOf(repo, "workflow: {path: build.yml}", "gates: [{workflowRef: slow}]", "5m"))
 
+	follower := w.cli.Start("logs", "-f", "app", "--kubeconfig", kubeconfig, "-n", w.Namespace)
 	for _, moment := range []struct {
 		point string
 		kill  func()
@@ -103,6 +104,9 @@ spec:
 	got, app := kubetest.Get[corev1.ConfigMap](w.Env, "later").Data["got"], kubetest.Get[appsv1.Deployment](w.Env, "app")
 	if got != "parcel" || app.Generation != 1 || release.Spec.Sequence != 1 {
 		t.Errorf("the output is %q, the Deployment's generation %d, and the Release's sequence %d", got, app.Generation, release.Spec.Sequence)
+	}
+	if followed := follower.Wait(); followed.Code != 0 || !strings.Contains(followed.Stdout, "got=parcel") {
+		t.Errorf("following the build's log gave %v", followed)
 	}
 	// The status has only the last attempt's log, so the first one's must come from the volume.
 	if log := w.sluice("logs", "app", "-o", "json"); !strings.Contains(log, `"attempt":1`) || !strings.Contains(log, "first-said") || !strings.Contains(log, "second-said") {

@@ -47,8 +47,11 @@ type controllerFlags struct {
 	logFormat                       string
 }
 
-// hostOnlyFlags configure the process executor, which a cluster does not use.
-var hostOnlyFlags = []string{"sandbox", "sandbox-read", "sandbox-write"}
+// The flags of each executor. --runtime-image chooses pods.
+var (
+	processFlags = []string{"sandbox", "sandbox-read", "sandbox-write"}
+	podFlags     = []string{"job-image", "job-cpu", "job-memory", "pod-security", "pod-schedule-timeout"}
+)
 
 func bindControllerFlags(flags *pflag.FlagSet) *controllerFlags {
 	f := &controllerFlags{set: flags, settings: manager.NewSettings(flags)}
@@ -60,16 +63,17 @@ func bindControllerFlags(flags *pflag.FlagSet) *controllerFlags {
 	flags.DurationVar(&f.lease, "lease-duration", leader.DefaultLease, "how long the other replicas wait for a silent leader")
 	flags.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "least `level` that is logged: debug, info, warn or error")
 	flags.StringVar(&f.logFormat, "log-format", "json", "json or text")
-	for _, name := range hostOnlyFlags {
-		flags.Lookup(name).Hidden = true
-	}
 	return f
 }
 
 func (f *controllerFlags) check() error {
-	for _, name := range hostOnlyFlags {
+	unused, why := podFlags, "without --runtime-image, steps run as sandboxed processes"
+	if f.cluster.InPods() {
+		unused, why = processFlags, "with a runtime image, steps run in pods"
+	}
+	for _, name := range unused {
 		if f.set.Changed(name) {
-			return fmt.Errorf("--%s is for `sluice up`; on a cluster, steps run in pods", name)
+			return fmt.Errorf("--%s would have no effect: %s", name, why)
 		}
 	}
 	switch {
@@ -86,7 +90,10 @@ func newControllerCommand(a *app) *cobra.Command {
 		Use:   "controller",
 		Short: "Run the controllers against a cluster",
 		Long: `Runs the controllers against the cluster that it runs in, or the one that --kubeconfig or
---context names. Of several replicas one leads. "sluice install" sets this up.`,
+--context names. Of several replicas one leads. "sluice install" sets this up.
+
+With --runtime-image, jobs and synthesizers run in pods. Without it they run here as sandboxed
+processes, which suits an API server that has no nodes.`,
 		Args: cobra.NoArgs,
 	}
 	flags := bindControllerFlags(cmd.Flags())
@@ -111,6 +118,9 @@ func newControllerCommand(a *app) *cobra.Command {
 		}
 		defer func() { err = errors.Join(err, lock.Release()) }()
 		flags.cluster.Pods.Namespace = cmp.Or(a.namespace, install.Namespace)
+		if a.kubeconfig != "" {
+			flags.cluster.Hidden = append(flags.cluster.Hidden, a.kubeconfig)
+		}
 		return runReplica(cmd.Context(), config, dir, flags)
 	}
 	return cmd

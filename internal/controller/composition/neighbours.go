@@ -8,11 +8,13 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/uuid"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/apply"
 	"sluice.dev/sluice/internal/apply/live"
+	"sluice.dev/sluice/internal/executor"
 	"sluice.dev/sluice/internal/plan"
 )
 
@@ -170,7 +172,8 @@ func (n *neighbours) render(ctx context.Context, sibling *v1.Composition) sets.S
 	if work.target, err = n.accessTo(ctx, n.enforced.Target.Account, n.status.Applied.Cluster); err != nil {
 		return nil
 	}
-	content := work.do(ctx).content
+	owner := executor.Owner{Kind: "Composition", Namespace: sibling.Namespace, Name: sibling.Name, UID: string(sibling.UID), Occasion: string(uuid.NewUUID())}
+	content := work.do(executor.WithOwner(ctx, owner)).content
 	if content == nil {
 		return nil
 	}

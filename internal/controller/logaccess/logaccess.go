@@ -125,9 +125,20 @@ func (c Caller) Read(ctx context.Context, id runlog.ID, query runlog.Query, emit
 			return fmt.Errorf("asking the controller for the log: %w", err)
 		}
 		if response.StatusCode != http.StatusPreconditionRequired || attempt == attempts {
-			defer response.Body.Close()
-			return runlog.Decode(response, emit)
+			return decode(response, query, emit)
 		}
 		_ = response.Body.Close()
 	}
+}
+
+// decode has a follower ask again, as for a log that has not begun, while the leader changes.
+func decode(response *http.Response, query runlog.Query, emit func(runlog.Line) error) error {
+	defer response.Body.Close()
+	var emitErr error
+	err := runlog.Decode(response, func(line runlog.Line) error { emitErr = emit(line); return emitErr })
+	interrupted := response.StatusCode == http.StatusOK || response.StatusCode >= http.StatusBadGateway
+	if err != nil && emitErr == nil && query.Follow && interrupted {
+		return errors.Join(fs.ErrNotExist, err)
+	}
+	return err
 }

@@ -9,10 +9,12 @@ import (
 	"sluice.dev/sluice/internal/executor/pod"
 )
 
-// Cluster is what the controllers need to know on a cluster that has nodes.
+// Cluster is what the controllers need to know on a cluster.
 type Cluster struct {
 	// Pods configures the pod executor. Its RuntimeImage is also the base of workflow images.
 	Pods pod.Settings
+	// Hidden are files with credentials, which steps that run as processes must not read.
+	Hidden []string
 	// StorageDir, if set, keeps logs, artifacts and caches in place of the data folder. Replicas may share it.
 	StorageDir string
 	// Registry and InsecureRegistry are those of a namespace's default ServerlessPlatform.
@@ -27,6 +29,9 @@ func (c *Cluster) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.Registry, "registry", "", "`HOST:PORT` of the registry to which the default ServerlessPlatform pushes")
 	flags.BoolVar(&c.InsecureRegistry, "insecure-registry", false, "let the default ServerlessPlatform use plain HTTP")
 }
+
+// InPods reports whether users' code runs in pods. It is false for a nil Cluster.
+func (c *Cluster) InPods() bool { return c != nil && c.Pods.RuntimeImage != "" }
 
 // kept returns the folder of something that should outlive the process.
 func (h Host) kept(entry datadir.Entry) string {

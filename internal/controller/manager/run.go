@@ -58,11 +58,14 @@ func (s *runSystem) setup(ctx context.Context, mgr ctrl.Manager, shared *service
 	engine.Blobs, engine.Limits, engine.Builtins, engine.ActionsDir = shared.Blobs, shared.Limits, shared.Builtins, shared.Dir.Path(datadir.Actions)
 	if shared.Cluster != nil {
 		shared.Public.Handle(runlog.Route, logaccess.Guard{Reader: mgr.GetAPIReader(), Writer: mgr.GetClient(), Clock: shared.Clock, Logs: shared.Logs.Handler()})
-		shared.Executor, err = s.inPods(ctx, mgr, shared, engine)
-		return err
+	} else {
+		shared.Private.Handle(runlog.Route, shared.Logs.Handler())
 	}
-	shared.Private.Handle(runlog.Route, shared.Logs.Handler())
-	shared.Executor, err = s.inProcesses(shared, engine)
+	if shared.Cluster.InPods() {
+		shared.Executor, err = s.inPods(ctx, mgr, shared, engine)
+	} else {
+		shared.Executor, err = s.inProcesses(shared, engine)
+	}
 	return err
 }
 
@@ -107,6 +110,9 @@ func (s *runSystem) inPods(ctx context.Context, mgr ctrl.Manager, shared *servic
 func (s *runSystem) openSandbox(host Host) (*sandbox.Sandbox, error) {
 	options := s.sandbox
 	options.Hidden = []string{string(host.Dir)}
+	if host.Cluster != nil {
+		options.Hidden = append(append(options.Hidden, host.Cluster.Hidden...), host.kept(datadir.Blobs), host.kept(datadir.RunLogs))
+	}
 	box, err := sandbox.New(options)
 	switch {
 	case err != nil:

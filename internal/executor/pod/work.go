@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net/netip"
 	"strings"
 	"time"
 
@@ -75,6 +76,9 @@ func reasonOf(err error) string {
 
 // startPatiently rides out a full quota and an API that is away.
 func (w *work) startPatiently(ctx context.Context) (*corev1.Pod, error) {
+	if own, err := netip.ParseAddrPort(w.options.Address); err != nil || own.Addr().IsLoopback() {
+		return nil, fmt.Errorf("no pod can reach the controller at %s; start it with --listen and --advertise for an IP address that pods reach", w.options.Address)
+	}
 	secret, err := w.secret()
 	if err != nil {
 		return nil, err
