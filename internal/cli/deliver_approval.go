@@ -48,6 +48,6 @@ func (d *deliverCommand) askApproval(ctx context.Context, conn *connection, deli
 			return "", nil
 		}
 	}
-	_, err = approveStage(ctx, conn, delivery, stage, digest, "")
+	_, err = conn.operator().Approve(ctx, delivery, stage, digest, "")
 	return digest, err
 }

@@ -165,6 +165,6 @@ func (f *follower) intervene(ctx context.Context) (again bool, err error) {
 		return false, nil
 	}
 	f.retried = true
-	_, err = f.conn.requestRetry(ctx, f.state.delivery, cmp.Or(status.Source.Release, status.Source.Build))
+	_, err = f.conn.operator().RequestRetry(ctx, f.state.delivery, cmp.Or(status.Source.Release, status.Source.Build))
 	return true, err
 }

@@ -5,36 +5,17 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/cli/command"
+	"sluice.dev/sluice/internal/cli/operate"
 	"sluice.dev/sluice/internal/cli/term"
 	"sluice.dev/sluice/internal/controller/gate"
-	"sluice.dev/sluice/internal/plan"
-	"sluice.dev/sluice/internal/plan/diff"
 )
 
 var _ = register(newDiffCommand)
-
-// stageDiff is what `sluice diff` shows of one stage.
-type stageDiff struct {
-	Delivery string `json:"delivery"`
-	Stage    string `json:"stage"`
-	// Status is the Composition's summary.
-	Status  v1.CompositionSummary `json:"status,omitempty"`
-	Message string                `json:"message,omitempty"`
-	Running *v1.PlanSummary       `json:"running,omitempty"`
-	Pending *v1.PlanSummary       `json:"pending,omitempty"`
-	Target  *plan.Target          `json:"target,omitempty"`
-
-	Verdicts []v1.GateVerdict `json:"verdicts,omitempty"`
-	Changes  []diff.Change    `json:"changes,omitempty"`
-}
 
 func newDiffCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
@@ -54,18 +35,18 @@ verdict of each gate. The values of Secrets are hidden.`,
 		if err != nil {
 			return err
 		}
-		_, stages, err := conn.readStages(ctx, args[0], *stageName)
+		_, stages, err := conn.operator().ReadStages(ctx, args[0], *stageName)
 		if err != nil {
 			return err
 		}
-		diffs := make([]stageDiff, len(stages))
+		diffs := make([]operate.Diff, len(stages))
 		for i, stage := range stages {
-			if diffs[i], err = conn.diffStage(ctx, stage); err != nil {
+			if diffs[i], err = conn.operator().DiffStage(ctx, stage); err != nil {
 				return err
 			}
 		}
 		if *format != "" {
-			return printAs(out, *format, map[string][]stageDiff{"stages": diffs})
+			return printAs(out, *format, map[string][]operate.Diff{"stages": diffs})
 		}
 		if len(diffs) == 0 {
 			fmt.Fprintf(out, "Delivery %s has no stages, so it has no plans.\n", term.Line(args[0]))
@@ -74,11 +55,11 @@ verdict of each gate. The values of Secrets are hidden.`,
 			if i > 0 {
 				fmt.Fprintln(out)
 			}
-			d.print(out)
+			printStageDiff(out, d)
 		}
-		if i := slices.IndexFunc(stages, deliveryStage.awaitsApproval); i >= 0 {
+		if i := slices.IndexFunc(stages, operate.Stage.AwaitsApproval); i >= 0 {
 			fmt.Fprintf(cmd.ErrOrStderr(), "\nTo apply exactly this plan:\n  sluice approve %s --stage %s --digest %s%s\n",
-				shellWord(args[0]), stages[i].name, gate.Short(diffs[i].Pending.Digest), a.placeFlags(conn.namespace))
+				shellWord(args[0]), stages[i].Name, gate.Short(diffs[i].Pending.Digest), a.placeFlags(conn.namespace))
 		}
 		return nil
 	}
@@ -87,62 +68,22 @@ verdict of each gate. The values of Secrets are hidden.`,
 
 // printPendingDiff shows a stage's pending plan and returns its digest.
 func printPendingDiff(ctx context.Context, conn *connection, w io.Writer, delivery, stageName string) (digest string, err error) {
-	stage, err := conn.chooseStage(ctx, delivery, stageName, deliveryStage.awaitsApproval)
+	stage, err := conn.operator().ChooseStage(ctx, delivery, stageName, operate.Stage.AwaitsApproval)
 	if err != nil {
 		return "", err
 	}
-	d, err := conn.diffStage(ctx, stage)
+	d, err := conn.operator().DiffStage(ctx, stage)
 	if err != nil {
 		return "", err
 	}
 	if d.Pending == nil {
-		return "", fmt.Errorf("%s has no pending plan; %s", stage, stage.state())
+		return "", fmt.Errorf("%s has no pending plan; %s", stage, stage.State())
 	}
-	d.print(w)
+	printStageDiff(w, d)
 	return d.Pending.Digest, nil
 }
 
-func (c *connection) diffStage(ctx context.Context, stage deliveryStage) (stageDiff, error) {
-	d := stageDiff{Delivery: stage.delivery.Name, Stage: stage.name, Message: stage.state()}
-	if stage.composition == nil {
-		return d, nil
-	}
-	status, synthesis := stage.composition.Status, stage.pending()
-	d.Status = status.Simplified.Status
-	if status.Applied != nil {
-		d.Running = &status.Applied.Plan
-	}
-	if synthesis == nil {
-		return d, nil
-	}
-	d.Pending = synthesis.Plan
-	if synthesis.Admission != nil {
-		d.Verdicts = synthesis.Admission.Verdicts
-	}
-	plans := plan.NewStore(c, c)
-	pending, err := plans.Load(ctx, c.namespace, d.Pending.PlanRef)
-	if err != nil {
-		return d, err
-	}
-	var running *plan.Plan
-	if d.Running != nil {
-		if running, err = plans.Load(ctx, c.namespace, d.Running.PlanRef); err != nil {
-			return d, err
-		}
-	}
-	d.Target = &pending.Target
-	d.Changes, err = diff.Between(running, pending, func(ref plan.Ref) *unstructured.Unstructured {
-		object := &unstructured.Unstructured{}
-		object.SetGroupVersionKind(ref.GroupVersionKind())
-		if pending.Target.Cluster != "" || c.Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, object) != nil {
-			return nil
-		}
-		return object
-	})
-	return d, err
-}
-
-func (d stageDiff) print(w io.Writer) {
+func printStageDiff(w io.Writer, d operate.Diff) {
 	colour := term.PaletteFor(w)
 	fmt.Fprintf(w, "%s: %s\n", colour.Bold("Stage "+d.Stage+" of "+term.Line(d.Delivery)), term.Line(d.Message))
 	fmt.Fprintf(w, "  running  %s\n", describePlan(d.Running))
@@ -171,7 +112,7 @@ func (d stageDiff) print(w io.Writer) {
 			fmt.Fprintln(w, line)
 		}
 	}
-	fmt.Fprintf(w, "\n%s\n", countChanges(d.Changes))
+	fmt.Fprintf(w, "\n%s\n", operate.CountChanges(d.Changes))
 	for _, verdict := range d.Verdicts {
 		printGateVerdict(w, colour, verdict)
 	}
@@ -182,23 +123,6 @@ func describePlan(summary *v1.PlanSummary) string {
 		return "nothing"
 	}
 	return term.Line(fmt.Sprintf("commit %s, plan %s", gate.Short(summary.Revision), summary.Digest))
-}
-
-func countChanges(changes []diff.Change) string {
-	counts := map[plan.Action]int{}
-	for _, change := range changes {
-		counts[change.Action]++
-	}
-	var parts []string
-	for _, action := range []plan.Action{plan.Create, plan.Update, plan.Adopt, plan.Patch, plan.Delete, plan.Orphan} {
-		if counts[action] > 0 {
-			parts = append(parts, fmt.Sprintf("%d to %s", counts[action], action))
-		}
-	}
-	if len(parts) == 0 {
-		return "No object changes."
-	}
-	return strings.Join(parts, ", ") + "."
 }
 
 func printGateVerdict(w io.Writer, colour term.Palette, verdict v1.GateVerdict) {

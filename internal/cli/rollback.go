@@ -1,13 +1,10 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
@@ -15,7 +12,6 @@ import (
 	"sluice.dev/sluice/internal/cli/exit"
 	"sluice.dev/sluice/internal/cli/term"
 	"sluice.dev/sluice/internal/controller/gate"
-	"sluice.dev/sluice/internal/controller/release"
 )
 
 var _ = register(newRollbackCommand)
@@ -42,17 +38,17 @@ commit or ` + "`sluice retry`" + `, and the newest Release goes no further.`,
 		if err != nil {
 			return err
 		}
-		stage, err := conn.chooseStage(ctx, args[0], *stageName, nil)
+		stage, err := conn.operator().ChooseStage(ctx, args[0], *stageName, nil)
 		if err != nil {
 			return err
 		}
-		newest, target, err := conn.requestRollback(ctx, stage, *to)
+		newest, target, err := conn.operator().RequestRollback(ctx, stage, *to)
 		if err != nil {
 			return err
 		}
 		goal := term.Line(fmt.Sprintf("%s to %s (commit %s)", stage, target.Name, gate.Short(target.Spec.Revision)))
 		fmt.Fprintf(cmd.ErrOrStderr(), "Rolling back %s.\n", goal)
-		status, err := conn.followRollback(cmd, newest, stage.name, *follow)
+		status, err := conn.followRollback(cmd, newest, stage.Name, *follow)
 		if err != nil {
 			return err
 		}
@@ -66,24 +62,6 @@ commit or ` + "`sluice retry`" + `, and the newest Release goes no further.`,
 		return rollbackOutcome(cmd, status)
 	}
 	return cmd
-}
-
-func (c *connection) requestRollback(ctx context.Context, stage deliveryStage, to string) (newest, target *v1.Release, err error) {
-	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		var releases v1.ReleaseList
-		if err := c.List(ctx, &releases, client.InNamespace(c.namespace), client.MatchingFields{"spec.delivery": stage.delivery.Name}); err != nil {
-			return err
-		}
-		history := release.HistoryOf(stage.delivery, releases.Items)
-		if target, err = history.RollbackTarget(stage.name, stage.composition, to); err != nil {
-			return err
-		}
-		newest = history.Newest()
-		others := slices.DeleteFunc(newest.Spec.Rollbacks, func(request v1.RollbackRequest) bool { return request.Stage == stage.name })
-		newest.Spec.Rollbacks = append(others, v1.RollbackRequest{Stage: stage.name, To: target.Name})
-		return c.Update(ctx, newest)
-	})
-	return newest, target, err
 }
 
 // followRollback returns the stage's status once the rollback is recorded or, with toTheEnd, has come to rest.

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"sluice.dev/sluice/internal/cli/operate"
 	"sluice.dev/sluice/internal/cli/term"
 )
 
@@ -58,7 +59,7 @@ func withSuspension(a *app, suspend bool, cmd *cobra.Command) *cobra.Command {
 
 func (c *connection) setSuspended(cmd *cobra.Command, deliveryName, stageName string, suspend bool) (subject string, err error) {
 	ctx := cmd.Context()
-	delivery, stages, err := c.readStages(ctx, deliveryName, stageName)
+	delivery, stages, err := c.operator().ReadStages(ctx, deliveryName, stageName)
 	if err != nil {
 		return "", err
 	}
@@ -70,10 +71,10 @@ func (c *connection) setSuspended(cmd *cobra.Command, deliveryName, stageName st
 			return "", err
 		}
 		// A Release may have reached another stage since the first look.
-		if _, stages, err = c.readStages(ctx, deliveryName, ""); err != nil {
+		if _, stages, err = c.operator().ReadStages(ctx, deliveryName, ""); err != nil {
 			return "", err
 		}
-	case stages[0].composition == nil:
+	case stages[0].Composition == nil:
 		return "", fmt.Errorf("no Release has reached %s yet; leave out --stage to %s the whole delivery", stages[0], cmd.Name())
 	default:
 		subject = stages[0].String()
@@ -82,8 +83,8 @@ func (c *connection) setSuspended(cmd *cobra.Command, deliveryName, stageName st
 		}
 	}
 	for _, stage := range stages {
-		if stage.composition != nil {
-			if err := c.Patch(ctx, stage.composition, patch); err != nil {
+		if stage.Composition != nil {
+			if err := c.Patch(ctx, stage.Composition, patch); err != nil {
 				return "", err
 			}
 		}
@@ -92,14 +93,14 @@ func (c *connection) setSuspended(cmd *cobra.Command, deliveryName, stageName st
 }
 
 // awaitNoticed makes sure that an edit by hand which follows the command is not repaired.
-func (c *connection) awaitNoticed(ctx context.Context, stages []deliveryStage) error {
+func (c *connection) awaitNoticed(ctx context.Context, stages []operate.Stage) error {
 	for _, stage := range stages {
-		composition := stage.composition
+		composition := stage.Composition
 		if composition == nil {
 			continue
 		}
 		written := composition.Generation
-		err := wait.PollUntilContextTimeout(ctx, controllerPoll, controllerPatience, true, func(context.Context) (bool, error) {
+		err := wait.PollUntilContextTimeout(ctx, operate.Poll, operate.Patience, true, func(context.Context) (bool, error) {
 			err := c.Get(ctx, client.ObjectKeyFromObject(composition), composition)
 			return composition.Status.ObservedGeneration >= written, err
 		})

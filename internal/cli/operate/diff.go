@@ -1,0 +1,88 @@
+package operate
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/plan"
+	"sluice.dev/sluice/internal/plan/diff"
+)
+
+// Diff is the pending plan of one stage against what runs.
+type Diff struct {
+	Delivery string `json:"delivery"`
+	Stage    string `json:"stage"`
+	// Status is the Composition's summary.
+	Status  v1.CompositionSummary `json:"status,omitempty"`
+	Message string                `json:"message,omitempty"`
+	Running *v1.PlanSummary       `json:"running,omitempty"`
+	Pending *v1.PlanSummary       `json:"pending,omitempty"`
+	Target  *plan.Target          `json:"target,omitempty"`
+
+	Verdicts []v1.GateVerdict `json:"verdicts,omitempty"`
+	Changes  []diff.Change    `json:"changes,omitempty"`
+}
+
+// DiffStage loads and compares a stage's plans. Where that fails, it still returns what the status tells.
+func (c Client) DiffStage(ctx context.Context, stage Stage) (Diff, error) {
+	d := Diff{Delivery: stage.Delivery.Name, Stage: stage.Name, Message: stage.State()}
+	if stage.Composition == nil {
+		return d, nil
+	}
+	status, synthesis := stage.Composition.Status, stage.Pending()
+	d.Status = status.Simplified.Status
+	if status.Applied != nil {
+		d.Running = &status.Applied.Plan
+	}
+	if synthesis == nil {
+		return d, nil
+	}
+	d.Pending = synthesis.Plan
+	if synthesis.Admission != nil {
+		d.Verdicts = synthesis.Admission.Verdicts
+	}
+	plans := plan.NewStore(c, c)
+	pending, err := plans.Load(ctx, c.Namespace, d.Pending.PlanRef)
+	if err != nil {
+		return d, err
+	}
+	var running *plan.Plan
+	if d.Running != nil {
+		if running, err = plans.Load(ctx, c.Namespace, d.Running.PlanRef); err != nil {
+			return d, err
+		}
+	}
+	d.Target = &pending.Target
+	d.Changes, err = diff.Between(running, pending, func(ref plan.Ref) *unstructured.Unstructured {
+		object := &unstructured.Unstructured{}
+		object.SetGroupVersionKind(ref.GroupVersionKind())
+		if pending.Target.Cluster != "" || c.Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, object) != nil {
+			return nil
+		}
+		return object
+	})
+	return d, err
+}
+
+// CountChanges sums up changes in a sentence.
+func CountChanges(changes []diff.Change) string {
+	counts := map[plan.Action]int{}
+	for _, change := range changes {
+		counts[change.Action]++
+	}
+	var parts []string
+	for _, action := range []plan.Action{plan.Create, plan.Update, plan.Adopt, plan.Patch, plan.Delete, plan.Orphan} {
+		if counts[action] > 0 {
+			parts = append(parts, fmt.Sprintf("%d to %s", counts[action], action))
+		}
+	}
+	if len(parts) == 0 {
+		return "No object changes."
+	}
+	return strings.Join(parts, ", ") + "."
+}
