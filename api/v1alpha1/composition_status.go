@@ -194,6 +194,9 @@ type AppliedPlan struct {
 	NotRunning int32 `json:"notRunning,omitempty"`
 }
 
+// MaxPendingObjects keeps the status of a large Composition small.
+const MaxPendingObjects = 10
+
 // PendingObject is an object that is not as its plan wants it.
 type PendingObject struct {
 	// Object is the kind, namespace and name.

@@ -153,6 +153,9 @@ type RunJob struct {
 	// ID is unique in the run: the job's key, with a number for a leg of a matrix.
 	ID          string `json:"id"`
 	RunProgress `json:",inline"`
+	// Needs lists the keys of the jobs that this one waited for.
+	// +optional
+	Needs []string `json:"needs,omitempty"`
 	// Steps in the order in which they ran.
 	// +optional
 	Steps []RunProgress `json:"steps,omitempty"`

@@ -41,8 +41,12 @@ func (in *instance) newLeg(definition *workflow.Job, contexts *expr.Object, keyS
 		name += " (" + values + ")"
 	}
 	_, judges := definition.Outputs.Object().Get(allowOutput)
+	var needs []string
+	for _, id := range definition.Needs {
+		needs = append(needs, in.keyPrefix+id)
+	}
 	return &leg{in: in, definition: definition, contexts: contexts, report: report.Job{
-		Key: in.keyPrefix + definition.ID + keySuffix, ID: definition.ID, Name: in.namePrefix + name,
+		Key: in.keyPrefix + definition.ID + keySuffix, ID: definition.ID, Name: in.namePrefix + name, Needs: needs,
 		// What a reusable workflow owes is not known until it has run.
 		Judges: judges || definition.Uses.Text != "",
 	}}

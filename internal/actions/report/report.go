@@ -56,6 +56,8 @@ type Job struct {
 	// ID is the job's key in its own workflow file.
 	ID   string `json:"id"`
 	Name string `json:"name"`
+	// Needs holds the keys of the jobs that it waits for, without the number of a leg.
+	Needs []string `json:"needs,omitempty"`
 	Progress
 	Steps []Step `json:"steps,omitempty"`
 	// Outputs leaves out any output that holds a secret.

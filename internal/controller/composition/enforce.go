@@ -13,8 +13,6 @@ import (
 )
 
 const (
-	// maxPending keeps the status of a large Composition small.
-	maxPending = 10
 	// heldRecheck is for the holds that no watch announces the end of, such as a sibling's unreachable repository.
 	heldRecheck = time.Minute
 )
@@ -112,7 +110,7 @@ func (p *pass) recordPending(report apply.Report) {
 		return cmp.Compare(slices.Index(pendingOrder, a.State), slices.Index(pendingOrder, b.State))
 	})
 	p.status.Applied.Pending = nil
-	for _, pending := range report.Pending[:min(len(report.Pending), maxPending)] {
+	for _, pending := range report.Pending[:min(len(report.Pending), v1.MaxPendingObjects)] {
 		p.status.Applied.Pending = append(p.status.Applied.Pending, v1.PendingObject{
 			Object: pending.ID.String(), Reason: string(pending.State), Message: kit.Truncate(pending.Message, maxError),
 		})

@@ -51,7 +51,7 @@ func (j *journal) onJob(event report.Job) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	job := j.job(event.Key)
-	job.Name, job.Progress = event.Name, event.Progress
+	job.Name, job.Needs, job.Progress = event.Name, event.Needs, event.Progress
 	j.signal()
 }
 

@@ -143,7 +143,7 @@ func annotate(status *v1.RunStatus, annotation report.Annotation) {
 func jobStatuses(jobs []report.Job) []v1.RunJob {
 	var statuses []v1.RunJob
 	for _, job := range jobs {
-		status := v1.RunJob{ID: job.Key, RunProgress: progressStatus(job.Name, job.Progress)}
+		status := v1.RunJob{ID: job.Key, Needs: job.Needs, RunProgress: progressStatus(job.Name, job.Progress)}
 		for _, step := range job.Steps {
 			status.Steps = append(status.Steps, progressStatus(step.Name, step.Progress))
 		}
