@@ -341,6 +341,12 @@ spec:
                     name:
                       description: Name as the workflow shows it.
                       type: string
+                    needs:
+                      description: Needs lists the keys of the jobs that this one
+                        waited for.
+                      items:
+                        type: string
+                      type: array
                     result:
                       description: Result is queued, running, success, failure, cancelled
                         or skipped.

@@ -2163,6 +2163,11 @@ func (in *RunControl) DeepCopy() *RunControl {
 func (in *RunJob) DeepCopyInto(out *RunJob) {
 	*out = *in
 	in.RunProgress.DeepCopyInto(&out.RunProgress)
+	if in.Needs != nil {
+		in, out := &in.Needs, &out.Needs
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.Steps != nil {
 		in, out := &in.Steps, &out.Steps
 		*out = make([]RunProgress, len(*in))
