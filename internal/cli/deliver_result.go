@@ -16,16 +16,15 @@ import (
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/cli/exit"
+	"sluice.dev/sluice/internal/cli/operate"
 	"sluice.dev/sluice/internal/controller/kit"
 	"sluice.dev/sluice/internal/plan"
 	"sluice.dev/sluice/internal/timeline"
 )
 
 const (
-	// sampleRequestAnnotation holds a request that is safe to send. A workflow without one is never called, since a call may have effects.
-	sampleRequestAnnotation = v1.Group + "/sample-request"
-	sampleTimeout           = time.Minute
-	maxSampleAnswer         = 64 << 10
+	sampleTimeout   = time.Minute
+	maxSampleAnswer = 64 << 10
 )
 
 // deliveryResult is what came of one delivery. It is the output of `deliver -o json`.
@@ -168,7 +167,7 @@ func (w *servedWorkflow) try(ctx context.Context, conn *connection) error {
 	if !kit.IsReady(workflow.Status.CommonStatus, workflow.Generation) || !strings.HasPrefix(workflow.Status.Address.URL, conn.endpoint.URL+"/") {
 		return errNotServedYet
 	}
-	w.URL, w.Request = workflow.Status.Address.URL, workflow.Annotations[sampleRequestAnnotation]
+	w.URL, w.Request = workflow.Status.Address.URL, workflow.Annotations[operate.SampleRequestAnnotation]
 	if w.Request == "" {
 		return nil
 	}

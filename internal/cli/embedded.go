@@ -71,6 +71,7 @@ func (e *embedded) run(ctx context.Context, dir datadir.Dir, use func(context.Co
 			return err
 		}
 		conn.endpoint = datadir.Endpoint{URL: front.URL, Token: front.Token, PID: os.Getpid()}
+		conn.mountDashboard(front)
 		return e.runControllers(ctx, config, dir, front, func(ctx context.Context) error {
 			if err := e.prepare(ctx, conn); err != nil {
 				return err

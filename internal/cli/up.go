@@ -11,6 +11,7 @@ import (
 	"sluice.dev/sluice/internal/cli/term"
 	"sluice.dev/sluice/internal/datadir"
 	"sluice.dev/sluice/internal/manifest"
+	"sluice.dev/sluice/internal/web"
 )
 
 var _ = register(newUpCommand)
@@ -45,7 +46,8 @@ Everything is kept in the data folder, which also gets a kubeconfig for kubectl.
 		err = plane.run(cmd.Context(), dir, func(ctx context.Context, conn *connection) error {
 			out := cmd.OutOrStdout()
 			fmt.Fprintf(out, "Sluice is ready at %s\n", term.PaletteFor(out).Accent(conn.endpoint.URL))
-			fmt.Fprintf(cmd.ErrOrStderr(), "  kubectl: export KUBECONFIG=%s\n  log:     %s\nPress Ctrl-C to stop.\n",
+			fmt.Fprintf(out, "  dashboard: %s\n", web.Link(conn.endpoint.URL, conn.endpoint.Token, ""))
+			fmt.Fprintf(cmd.ErrOrStderr(), "  kubectl:   export KUBECONFIG=%s\n  log:       %s\nPress Ctrl-C to stop.\n",
 				shellWord(dir.Path(datadir.Kubeconfig)), term.Line(dir.Path(datadir.Log)))
 			<-ctx.Done()
 			return nil

@@ -108,6 +108,9 @@ func (l *Listener) route(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if _, pattern := l.Public.Handler(r); pattern != "" {
+		if pattern != DashboardRoute {
+			dropDashboardCookie(r)
+		}
 		l.Public.ServeHTTP(w, r)
 		return
 	}

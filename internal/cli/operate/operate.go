@@ -6,7 +6,13 @@ import (
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
 )
+
+// SampleRequestAnnotation holds a request that is safe to send to a workflow. One
+// without it is never called unasked, since a call may have effects.
+const SampleRequestAnnotation = v1.Group + "/sample-request"
 
 const (
 	// Patience is how long an action waits for a controller to take note of it.

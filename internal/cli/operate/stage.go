@@ -2,6 +2,7 @@ package operate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,6 +14,9 @@ import (
 	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/cli/exit"
 )
+
+// ErrNoDelivery means that the named delivery does not exist.
+var ErrNoDelivery = errors.New("there is no delivery")
 
 // Stage is one stage of a delivery.
 type Stage struct {
@@ -63,7 +67,7 @@ func (s Stage) State() string {
 func (c Client) ReadStages(ctx context.Context, deliveryName, name string) (*v1.ProjectDelivery, []Stage, error) {
 	delivery := &v1.ProjectDelivery{}
 	if err := c.Get(ctx, c.key(deliveryName), delivery); apierrors.IsNotFound(err) {
-		return nil, nil, fmt.Errorf("there is no delivery %q in namespace %s; `sluice get projectdeliveries` lists them", deliveryName, c.Namespace)
+		return nil, nil, fmt.Errorf("%w %q in namespace %s; `sluice get projectdeliveries` lists them", ErrNoDelivery, deliveryName, c.Namespace)
 	} else if err != nil {
 		return nil, nil, err
 	}

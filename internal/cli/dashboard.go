@@ -1,0 +1,105 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"html"
+	"net/netip"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+
+	"github.com/spf13/cobra"
+
+	"sluice.dev/sluice/internal/cli/exit"
+	"sluice.dev/sluice/internal/cli/term"
+	"sluice.dev/sluice/internal/datadir"
+	"sluice.dev/sluice/internal/listener"
+	"sluice.dev/sluice/internal/web"
+)
+
+var _ = register(newDashboardCommand)
+
+func newDashboardCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "dashboard",
+		Short: "Open the dashboard in a browser",
+		Long: `Prints the link to the running control plane's dashboard and, on a terminal, opens it.
+With --kubeconfig or --context it serves the dashboard itself, on this machine and
+until Ctrl-C, with your own credentials. Whoever has the link acts as you.`,
+		Example: `  sluice dashboard
+  sluice dashboard --context production -n shop`,
+		Args: cobra.NoArgs,
+	}
+	printOnly := cmd.Flags().Bool("print", false, "print the link, and open no browser")
+	listen := cmd.Flags().String("listen", "127.0.0.1:0", "with --kubeconfig or --context, the loopback address to serve on")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if cmd.Flags().Changed("listen") && !a.usesCluster() {
+			return exit.Usage(fmt.Errorf("the embedded dashboard is on the control plane's own address; give --listen %s to `sluice up`", shellWord(*listen)))
+		}
+		if address, err := netip.ParseAddrPort(*listen); err != nil || !address.Addr().IsLoopback() {
+			return exit.Usage(fmt.Errorf("--listen %q is not a loopback address, and the dashboard has your credentials; use one such as 127.0.0.1:7481", *listen))
+		}
+		conn, err := a.connect(cmd.Context())
+		if err != nil {
+			return err
+		}
+		announce := func(link string) {
+			fmt.Fprintln(cmd.OutOrStdout(), link)
+			if *printOnly || !term.IsTerminal(cmd.OutOrStdout()) {
+				return
+			}
+			if err := openInBrowser(link); err != nil {
+				warn(cmd.ErrOrStderr(), fmt.Sprintf("no browser could be started (%v); open the link yourself", err))
+			}
+		}
+		if !a.usesCluster() {
+			announce(web.Link(conn.endpoint.URL, conn.endpoint.Token, a.namespace))
+			return nil
+		}
+		return conn.serveDashboard(cmd.Context(), *listen, func(front *listener.Listener) {
+			announce(web.Link(front.URL, front.Token, a.namespace))
+			fmt.Fprintf(cmd.ErrOrStderr(), "Showing %s with your credentials. Press Ctrl-C to stop.\n", term.Line(conn.config.Host))
+		})
+	}
+	return cmd
+}
+
+// mountDashboard has the dashboard act as the connection's user, never as the controllers.
+func (c *connection) mountDashboard(front *listener.Listener) {
+	web.Mount(front.Public, web.Options{User: c.operator(), Config: c.config, Listener: c.endpoint.URL, ReadLog: c.fetchLog, Secret: front.Token})
+}
+
+func (c *connection) serveDashboard(ctx context.Context, address string, ready func(*listener.Listener)) error {
+	front, err := listener.Open(address)
+	if err != nil {
+		return exit.Usage(err)
+	}
+	defer front.Close()
+	c.mountDashboard(front)
+	front.MarkReady()
+	ready(front)
+	<-ctx.Done()
+	return nil
+}
+
+// openInBrowser goes by way of a private file, since every user of the machine can read a program's arguments.
+func openInBrowser(link string) error {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return err
+	}
+	file := filepath.Join(cache, "sluice", "dashboard.html")
+	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
+		return err
+	}
+	if err := datadir.WriteFile(file, fmt.Appendf(nil, `<!doctype html><meta http-equiv="refresh" content="0; url=%s">`, html.EscapeString(link))); err != nil {
+		return err
+	}
+	opener := "xdg-open"
+	if runtime.GOOS == "darwin" {
+		opener = "open"
+	}
+	return exec.Command(opener, file).Start()
+}

@@ -1,0 +1,123 @@
+package web
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/cli/operate"
+	"sluice.dev/sluice/internal/controller/delivery"
+	"sluice.dev/sluice/internal/controller/release"
+	"sluice.dev/sluice/internal/timeline"
+)
+
+func deliveryKinds() []client.ObjectList {
+	return []client.ObjectList{&v1.ProjectDeliveryList{}, &v1.BuildRunList{}, &v1.ReleaseList{}}
+}
+
+func shortRef(ref string) string {
+	return strings.TrimPrefix(strings.TrimPrefix(ref, "refs/heads/"), "refs/tags/")
+}
+
+func (v *visit) deliveries(ctx context.Context) (page, error) {
+	var list v1.ProjectDeliveryList
+	if err := v.list(ctx, &list); err != nil {
+		return page{}, err
+	}
+	shown := tableOf(list.Items)
+	pipelines := table[pipeline]{More: shown.More}
+	for i := range shown.Rows {
+		pipelines.Rows = append(pipelines.Rows, v.newestPipeline(ctx, &shown.Rows[i]))
+	}
+	return page{Template: "deliveries", Title: "Deliveries", Section: "deliveries", Data: pipelines, follows: deliveryKinds()}, nil
+}
+
+type deliveryView struct {
+	pipeline
+	// Past is true when the pipeline is that of a chosen Release.
+	Past                bool
+	Groups              []stepGroup
+	Stages              []stageView
+	Releases            table[*v1.Release]
+	CanRetry, CanCancel bool
+	// Unreadable says why the Releases are missing.
+	Unreadable error
+}
+
+// stepGroup is the steps of the build, or of one stage.
+type stepGroup struct {
+	Name  string
+	Steps []timeline.Step
+	// Refusals are the verdicts that stopped the stage.
+	Refusals []v1.GateVerdict
+}
+
+type stageView struct {
+	operate.Stage
+	// Live is the Release that the stage runs, and Previous the one that a rollback would bring back.
+	Live, Previous *v1.Release
+}
+
+func (v *visit) delivery(ctx context.Context) (page, error) {
+	project, stages, err := v.user.ReadStages(ctx, v.key.Name, "")
+	if err != nil {
+		return page{}, err
+	}
+	history, err := v.user.History(ctx, project)
+	view := deliveryView{Unreadable: err}
+	if chosen := v.query.Get("release"); chosen == "" {
+		view.pipeline = v.newestPipeline(ctx, project)
+	} else if i := slices.IndexFunc(history, func(r *v1.Release) bool { return r.Name == chosen }); i >= 0 {
+		view.pipeline, view.Past = v.pastPipeline(ctx, project, history[i]), true
+	} else {
+		return page{}, fmt.Errorf("%s has no Release %q: %w", project.Name, chosen, errNoPage)
+	}
+	view.Groups = groupSteps(view.pipeline)
+	for _, stage := range stages {
+		view.Stages = append(view.Stages, stageViewOf(stage, history))
+	}
+	slices.Reverse(history)
+	view.Releases = tableOf(history)
+	_, err = delivery.RetrySubject(project)
+	view.CanRetry = err == nil && !project.Spec.Suspend
+	view.CanCancel = delivery.Unfinished(&project.Status) != nil || project.Status.Release != nil && !project.Status.Release.Phase.Finished()
+	return page{Template: "delivery", Title: project.Name, Section: "deliveries", Data: view, follows: append(deliveryKinds(), &v1.CompositionList{})}, nil
+}
+
+func stageViewOf(stage operate.Stage, history release.History) stageView {
+	view := stageView{Stage: stage}
+	for _, candidate := range history {
+		if status := candidate.Status.Stage(stage.Name); status != nil && status.Live {
+			view.Live = candidate
+		}
+	}
+	view.Previous, _ = history.RollbackTarget(stage.Name, stage.Composition, "") // with none, there is no button
+	return view
+}
+
+func groupSteps(p pipeline) []stepGroup {
+	var groups []stepGroup
+	if p.Build != nil {
+		groups = append(groups, stepGroup{Name: "Build", Steps: timeline.OfBuild(p.Build)})
+	}
+	if p.Release == nil {
+		return groups
+	}
+	steps := timeline.OfRelease(p.Release)
+	for _, stage := range p.Release.Status.Stages {
+		group := stepGroup{Name: "Stage " + stage.Name, Refusals: slices.Clone(stage.Verdicts)}
+		group.Steps = slices.DeleteFunc(slices.Clone(steps), func(step timeline.Step) bool { return step.Group != stage.Name })
+		if stage.Verification != nil {
+			group.Refusals = append(group.Refusals, stage.Verification.Verdicts...)
+		}
+		group.Refusals = slices.DeleteFunc(group.Refusals, func(verdict v1.GateVerdict) bool { return verdict.Verdict != v1.GateDeny })
+		if len(group.Steps) > 0 {
+			groups = append(groups, group)
+		}
+	}
+	return groups
+}

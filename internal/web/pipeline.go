@@ -1,0 +1,144 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/controller/delivery"
+	"sluice.dev/sluice/internal/timeline"
+)
+
+// pipeline is the way of one commit.
+type pipeline struct {
+	Delivery *v1.ProjectDelivery
+	// Build and Release are nil where there is none, or it cannot be read.
+	Build    *v1.BuildRun
+	Release  *v1.Release
+	Stations []station
+	// Awaiting names the stage that waits for an approval.
+	Awaiting string
+}
+
+// station is one box of a pipeline.
+type station struct {
+	Kind, Title, State, Link string
+	Tone                     tone
+	Span                     span
+}
+
+// newestPipeline follows the newest state of a delivery's source.
+func (v *visit) newestPipeline(ctx context.Context, project *v1.ProjectDelivery) pipeline {
+	seen := cmp.Or(project.Status.Source, &v1.SeenSource{})
+	return v.pipelineOf(ctx, project, *seen, find[v1.Release](ctx, v.user, project.Namespace, seen.Release))
+}
+
+// pastPipeline follows the commit of one Release.
+func (v *visit) pastPipeline(ctx context.Context, project *v1.ProjectDelivery, release *v1.Release) pipeline {
+	seen := v1.SeenSource{Revision: release.Spec.Revision}
+	if release.Spec.Build != nil {
+		seen.Build = release.Spec.Build.Name
+	}
+	return v.pipelineOf(ctx, project, seen, release)
+}
+
+func (v *visit) pipelineOf(ctx context.Context, project *v1.ProjectDelivery, seen v1.SeenSource, release *v1.Release) pipeline {
+	p := pipeline{Delivery: project, Build: find[v1.BuildRun](ctx, v.user, project.Namespace, seen.Build), Release: release}
+	p.Stations = []station{commitStation(project, seen.Revision)}
+	if seen.Build != "" || release == nil && (project.Spec.Workflow != nil || project.Spec.WorkflowTemplateRef != nil) {
+		p.Stations = append(p.Stations, v.buildStation(p, seen.Build))
+	}
+	stages, record := project.Spec.Stages, v1.ReleaseStatus{}
+	if release != nil {
+		stages, record = release.Spec.Stages, release.Status
+	}
+	for _, stage := range stages {
+		status := cmp.Or(record.Stage(stage.Name), &v1.StageStatus{})
+		if len(stage.Composition.Gates) > 0 {
+			p.Stations = append(p.Stations, v.gateStation(project, stage, status))
+		}
+		p.Stations = append(p.Stations, v.stageStation(project, stage.Name, status))
+		if awaitsApproval(status) {
+			p.Awaiting = stage.Name
+		}
+	}
+	return p
+}
+
+func awaitsApproval(status *v1.StageStatus) bool {
+	return status.Phase == v1.StageAwaitingApproval ||
+		status.Phase == v1.StageRollingBack && status.Rollback != nil && status.Rollback.Phase == v1.StageAwaitingApproval
+}
+
+func commitStation(project *v1.ProjectDelivery, revision string) station {
+	s := station{Kind: "Commit", Title: timeline.Short(revision), State: "Fixed revision", Tone: good}
+	if continuous := project.Spec.Source.Continuous; continuous != nil {
+		s.State = shortRef(continuous.Ref)
+	}
+	if revision == "" {
+		s.Title, s.Tone = "None yet", toneOf(project.Status.Phase)
+	}
+	return s
+}
+
+func (v *visit) buildStation(p pipeline, name string) station {
+	s := station{Kind: "Build", Title: cmp.Or(name, "Not started"), State: "Pending", Tone: idle}
+	switch {
+	case p.Build != nil:
+		status := p.Build.Status
+		s.Title, s.Link = timeline.Count(len(status.Jobs), "job"), v.link("runs", buildKind, p.Build.Namespace, name)
+		s.State, s.Tone, s.Span = words(status.Phase), toneOf(status.Phase), spanOf(status.StartTime, status.CompletionTime)
+	case p.Release != nil:
+		s.State, s.Tone = words(v1.AttemptSucceeded), good
+	case name != "":
+		phase := delivery.PhaseOf(&p.Delivery.Status, name)
+		s.State, s.Tone = words(phase), toneOf(phase)
+	}
+	return s
+}
+
+func (v *visit) gateStation(project *v1.ProjectDelivery, stage v1.Stage, status *v1.StageStatus) station {
+	gates, verdicts := stage.Composition.Gates, status.Verdicts
+	s := station{Kind: "Gates", Title: gates[0].WorkflowRef, State: "Pending", Tone: idle}
+	if len(gates) > 1 {
+		s.Title = timeline.Count(len(gates), "gate")
+	}
+	if len(verdicts) == 0 {
+		return s
+	}
+	first := func(result v1.GateResult) int {
+		return slices.IndexFunc(verdicts, func(verdict v1.GateVerdict) bool { return verdict.Verdict == result })
+	}
+	// The station shows, and leads to, the verdict that matters most.
+	telling := verdicts[0]
+	switch denied, open := first(v1.GateDeny), first(v1.GatePending); {
+	case denied >= 0:
+		telling, s.State, s.Tone = verdicts[denied], "Denied", bad
+	case open >= 0 && status.CompletionTime != nil:
+		s.State, s.Tone = "No verdict", skipped
+		return s
+	case open >= 0:
+		telling, s.State, s.Tone = verdicts[open], "Judging", busy
+	default:
+		telling = slices.MaxFunc(verdicts, func(a, b v1.GateVerdict) int { return moment(a.CompletionTime).Compare(moment(b.CompletionTime)) })
+		s.State, s.Tone = "Allowed", good
+	}
+	if s.Span = spanOf(telling.StartTime, telling.CompletionTime); telling.Run != "" {
+		s.Link = v.link("runs", policyKind, project.Namespace, telling.Run)
+	}
+	return s
+}
+
+func (v *visit) stageStation(project *v1.ProjectDelivery, name string, status *v1.StageStatus) station {
+	s := station{Kind: "Stage", Title: name, State: words(status.Phase), Tone: toneOf(status.Phase)}
+	switch {
+	case awaitsApproval(status):
+		s.State, s.Tone, s.Link = "Needs approval", waiting, v.link("deliveries", project.Namespace, project.Name, "plans", name)
+	case status.Phase == v1.StageDenied:
+		s.Link = v.link("deliveries", project.Namespace, project.Name, "plans", name)
+	case status.StartTime != nil:
+		s.Link, s.Span = v.link("compositions", project.Namespace, status.Composition), spanOf(status.StartTime, status.CompletionTime)
+	}
+	return s
+}

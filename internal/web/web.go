@@ -1,0 +1,70 @@
+// Package web is the dashboard. It has no rights of its own: it reads and acts
+// through one person's client, and lets in only the browser that has their link.
+package web
+
+import (
+	"context"
+	"html/template"
+	"net/http"
+	"sync"
+
+	"k8s.io/client-go/rest"
+
+	"sluice.dev/sluice/internal/cli/operate"
+	"sluice.dev/sluice/internal/listener"
+	"sluice.dev/sluice/internal/runlog"
+)
+
+// Options is what a dashboard acts with.
+type Options struct {
+	// User is the person's client. Its namespace is shown if they may not list all.
+	User operate.Client
+	// Config holds the same person's credentials, for calls to a cluster's workflows.
+	Config *rest.Config
+	// Listener is the URL of the embedded control plane's listener, and empty on a cluster.
+	Listener string
+	// ReadLog reads a run's log. Its error wraps fs.ErrNotExist if there is none.
+	ReadLog func(context.Context, runlog.ID, runlog.Query, func(runlog.Line) error) error
+	// Secret is what the link and the cookie are derived from.
+	Secret string
+}
+
+type dashboard struct {
+	Options
+	keys      keys
+	templates func() map[string]*template.Template
+}
+
+// Mount serves the dashboard on a listener's public routes, behind its own guard.
+func Mount(mux *http.ServeMux, options Options) {
+	d := &dashboard{Options: options, keys: keysOf(options.Secret)}
+	d.templates = sync.OnceValue(d.parseTemplates)
+	guarded := d.guard(d.routes())
+	mux.Handle(listener.DashboardRoute, guarded)
+	mux.Handle("GET /{$}", guarded)
+}
+
+func (d *dashboard) routes() http.Handler {
+	const object = "/{namespace}/{name}"
+	mux := http.NewServeMux()
+	for path, load := range map[string]loader{
+		"{$}":                                    (*visit).deliveries,
+		"deliveries" + object:                    (*visit).delivery,
+		"deliveries" + object + "/plans/{stage}": (*visit).plan,
+		"runs":                                   (*visit).runs,
+		"runs/{kind}" + object:                   (*visit).run,
+		"compositions":                           (*visit).compositions,
+		"compositions" + object:                  (*visit).composition,
+		"workflows":                              (*visit).workflows,
+		"workflows" + object:                     (*visit).workflow,
+		"":                                       (*visit).nothing,
+	} {
+		mux.Handle("GET "+d.keys.base+path, d.show(load))
+	}
+	for name, do := range actions {
+		mux.Handle("POST "+d.keys.base+"deliveries"+object+"/"+name, d.act(name, do))
+	}
+	mux.HandleFunc("POST "+d.keys.base+"workflows"+object, d.callWorkflow)
+	mux.HandleFunc("GET "+d.keys.base+"runs/{kind}"+object+"/log", d.wholeLog)
+	return mux
+}
