@@ -58,6 +58,11 @@ func (l *leg) announce(status report.Status, reason string) {
 		l.report.Started = l.in.run.options.Now()
 	}
 	l.in.run.observeJob(l.report)
+	if status == report.Running && l.definition.Permissions {
+		l.in.run.permissionsNote.Do(func() {
+			l.in.run.observeLog(l.report.Key, 0, "No effect here: permissions (Sluice issues no token, and one that you pass keeps its rights)")
+		})
+	}
 }
 
 // finish reports a leg, and returns its ending as later jobs see it.

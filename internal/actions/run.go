@@ -42,7 +42,9 @@ type run struct {
 	folders, legs atomic.Int32
 	// observing makes the observer's calls take turns.
 	observing sync.Mutex
-	source    sourceCopy
+	// permissionsNote is logged by the first job that has permissions.
+	permissionsNote sync.Once
+	source          sourceCopy
 }
 
 // Run runs a workflow to its end. Ending ctx cancels it, with ctx's cause as the reason.

@@ -126,3 +126,21 @@ func TestSetupNodeUsesTheHostsToolchainOnlyWhenItFits(t *testing.T) {
 	setup("node-version-file: package.json").ends(report.Failure, "asks for Node.js <8, but the host has "+have)
 	setup("node-version: latest").ends(report.Failure, "cannot be checked without a network")
 }
+
+func TestARunNamesWhatItWasGivenThatHasNoEffect(t *testing.T) {
+	r := newRig(t, testkit.Files{"file": "text"})
+	r.build(steps("uses: actions/checkout@v4")).passes().hides("No effect")
+
+	run := r.build("permissions: {contents: read}" + steps(
+		"{uses: actions/checkout@v4, with: {token: hush, show-progress: false, clean: true, persist-credentials: true}}",
+		"{uses: actions/upload-artifact@v4, with: {path: file, retention-days: 3}}",
+		"{uses: actions/cache/save@v4, with: {path: file, key: k, enableCrossOsArchive: true}}") +
+		"\n  b:\n    needs: a\n    steps: [run: 'true']").passes().hides("hush")
+	contains(t, run.log(),
+		"a| No effect here: permissions (Sluice issues no token",
+		"a| No effect here: token, persist-credentials (the checkout needs and leaves no credential); show-progress (there is no fetch to show)\n",
+		"a| No effect here: retention-days (", "a| No effect here: enableCrossOsArchive (")
+	if notes := strings.Count(run.log(), "No effect"); notes != 4 || len(run.Annotations) > 0 {
+		t.Errorf("got %d notes and the annotations %v, want 4 and none", notes, run.Annotations)
+	}
+}

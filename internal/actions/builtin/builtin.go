@@ -30,6 +30,32 @@ type Input struct {
 	Name     string
 	Default  string
 	Required bool
+	// NoEffect, if set, is why the input changes nothing. A step that gives the input says so in its log.
+	NoEffect string
+}
+
+// NoEffectNote returns the log line for those of the given inputs that change nothing, or "".
+func NoEffectNote(declared []Input, given []string) string {
+	var reasons []string
+	names := map[string][]string{}
+	for _, name := range given {
+		for _, input := range declared {
+			if input.NoEffect == "" || !strings.EqualFold(input.Name, name) {
+				continue
+			}
+			if names[input.NoEffect] == nil {
+				reasons = append(reasons, input.NoEffect)
+			}
+			names[input.NoEffect] = append(names[input.NoEffect], name)
+		}
+	}
+	if len(reasons) == 0 {
+		return ""
+	}
+	for index, reason := range reasons {
+		reasons[index] = fmt.Sprintf("%s (%s)", strings.Join(names[reason], ", "), reason)
+	}
+	return "No effect here: " + strings.Join(reasons, "; ")
 }
 
 // Set maps what follows `uses:` to an action. A key with a version, such as

@@ -19,12 +19,16 @@ import (
 func (r *runner) actionInputs(s *scope, t *task, f *frame, declared []workflow.Input) (*expr.Object, error) {
 	eval := r.evaluator(s, f)
 	inputs := eval.Strings("with", t.With)
+	fillDefaults(eval, inputs, declared)
+	return inputs, eval.Err()
+}
+
+func fillDefaults(eval *workflow.Evaluator, inputs *expr.Object, declared []workflow.Input) {
 	for _, input := range declared {
 		if _, given := inputs.Get(input.Name); !given {
 			inputs.Set(input.Name, expr.String(eval.Text("default of input "+input.Name, input.Default.String())))
 		}
 	}
-	return inputs, eval.Err()
 }
 
 // warnOfInputs only warns, since GitHub runs such a step.

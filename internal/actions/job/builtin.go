@@ -19,9 +19,11 @@ import (
 
 func (r *runner) runBuiltin(ctx context.Context, s *scope, t *task, f *frame) error {
 	declared := workflow.BuiltinInputs(t.builtin)
-	inputs, err := r.actionInputs(s, t, f, declared)
-	if err != nil {
-		return err
+	eval := r.evaluator(s, f)
+	inputs := eval.Strings("with", t.With)
+	given := inputs.Keys()
+	if fillDefaults(eval, inputs, declared); eval.Err() != nil {
+		return eval.Err()
 	}
 	call := &builtin.Call{
 		With: map[string]string{}, Env: r.environment(f), Plan: r.spec.Plan, Network: r.spec.Network, Limits: r.host.Limits,
@@ -37,7 +39,10 @@ func (r *runner) runBuiltin(ctx context.Context, s *scope, t *task, f *frame) er
 		}
 		call.With[input.Name] = value.String()
 	}
-	err = t.builtin.Run(ctx, call)
+	if note := builtin.NoEffectNote(t.builtin.Inputs(), given); note != "" {
+		call.Logf("%s", note)
+	}
+	err := t.builtin.Run(ctx, call)
 	f.outputs = expr.Strings(call.Outputs).Object()
 	return err
 }

@@ -39,12 +39,13 @@ func artifactNames(ctx context.Context, store blob.Store) ([]string, error) {
 	return names, err
 }
 
-// uploadArtifact is actions/upload-artifact. An artifact is not compressed and
-// lasts as long as its store, so retention-days and compression-level change nothing.
+// uploadArtifact is actions/upload-artifact.
 type uploadArtifact struct{ store blob.Store }
 
 func (uploadArtifact) Inputs() []builtin.Input {
-	return append(optional("overwrite", "include-hidden-files", "retention-days", "compression-level", "archive"),
+	return append(optional("overwrite", "include-hidden-files", "archive"),
+		builtin.Input{Name: "retention-days", NoEffect: "artifacts do not expire by date"},
+		builtin.Input{Name: "compression-level", NoEffect: "artifacts are not compressed"},
 		builtin.Input{Name: "name", Default: "artifact"},
 		builtin.Input{Name: "path", Required: true},
 		builtin.Input{Name: "if-no-files-found", Default: "warn"})
@@ -147,7 +148,8 @@ func isHidden(name string, bases []string) bool {
 type downloadArtifact struct{ store blob.Store }
 
 func (downloadArtifact) Inputs() []builtin.Input {
-	return optional("name", "artifact-ids", "path", "pattern", "merge-multiple", "github-token", "repository", "run-id", "skip-decompress")
+	return append(optional("name", "artifact-ids", "path", "pattern", "merge-multiple", "repository", "run-id", "skip-decompress"),
+		builtin.Input{Name: "github-token", NoEffect: "a run needs no credential for its own artifacts"})
 }
 
 func (d downloadArtifact) Run(ctx context.Context, call *builtin.Call) error {

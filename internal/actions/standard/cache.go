@@ -9,10 +9,13 @@ import (
 	"sluice.dev/sluice/internal/actions/builtin"
 )
 
-// cacheInputs includes two that tune GitHub's own storage and have no bearing here.
 func cacheInputs() []builtin.Input {
-	return append(optional("upload-chunk-size", "enablecrossosarchive"),
-		builtin.Input{Name: "path", Required: true}, builtin.Input{Name: "key", Required: true})
+	return []builtin.Input{
+		{Name: "path", Required: true},
+		{Name: "key", Required: true},
+		{Name: "upload-chunk-size", NoEffect: "a cache is stored in one piece"},
+		{Name: "enablecrossosarchive", NoEffect: "no job runs on Windows"},
+	}
 }
 
 // cache is actions/cache, or actions/cache/restore when it does not save.

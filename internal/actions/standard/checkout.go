@@ -14,18 +14,22 @@ import (
 	"sluice.dev/sluice/internal/actions/builtin"
 )
 
-// checkout is actions/checkout for the run's own revision. It needs no
-// credential and leaves none, so the inputs about them ask for nothing.
-// Submodules are always included.
+// checkout is actions/checkout for the run's own revision.
 type checkout struct {
 	write func(ctx context.Context, dir string) error
 }
 
 func (checkout) Inputs() []builtin.Input {
-	return append(optional("repository", "ref", "path", "token", "persist-credentials", "set-safe-directory",
-		"show-progress", "fetch-tags", "filter", "lfs", "submodules", "sparse-checkout", "sparse-checkout-cone-mode",
-		"ssh-key", "ssh-known-hosts", "ssh-strict", "ssh-user", "github-server-url"),
-		builtin.Input{Name: "clean", Default: "true"}, builtin.Input{Name: "fetch-depth", Default: "1"})
+	const history = "only a copy of a local repository has history, and then all of it"
+	return slices.Concat(
+		optional("repository", "ref", "path", "filter", "lfs", "sparse-checkout", "ssh-key", "github-server-url"),
+		[]builtin.Input{{Name: "clean", Default: "true"}, {Name: "fetch-depth", Default: "1", NoEffect: history}},
+		noEffect(history, "fetch-tags"),
+		noEffect("the checkout needs and leaves no credential", "token", "persist-credentials", "ssh-known-hosts", "ssh-strict", "ssh-user"),
+		noEffect("submodules are always included", "submodules"),
+		noEffect("the checkout is never sparse", "sparse-checkout-cone-mode"),
+		noEffect("the files belong to the user that runs the steps", "set-safe-directory"),
+		noEffect("there is no fetch to show", "show-progress"))
 }
 
 func (c checkout) Run(ctx context.Context, call *builtin.Call) error {

@@ -14,8 +14,8 @@ import (
 type setupGo struct{ caches cacheStore }
 
 func (setupGo) Inputs() []builtin.Input {
-	return append(optional("go-version", "go-version-file", "check-latest", "token", "architecture", "cache-dependency-path", "go-download-base-url"),
-		builtin.Input{Name: "cache", Default: "true"})
+	return append(optional("go-version", "go-version-file", "check-latest", "architecture", "cache-dependency-path", "go-download-base-url"),
+		builtin.Input{Name: "cache", Default: "true"}, builtin.Input{Name: "token", NoEffect: hostOnly})
 }
 
 func (s setupGo) Run(ctx context.Context, call *builtin.Call) error {

@@ -22,8 +22,9 @@ var packageManagers = map[string]struct{ dir, lockFile string }{
 }
 
 func (setupNode) Inputs() []builtin.Input {
-	return optional("node-version", "node-version-file", "check-latest", "token", "architecture", "cache",
-		"cache-dependency-path", "package-manager-cache", "registry-url", "scope", "always-auth", "mirror", "mirror-token")
+	return append(optional("node-version", "node-version-file", "check-latest", "architecture", "cache",
+		"cache-dependency-path", "package-manager-cache", "registry-url", "scope", "always-auth", "mirror", "mirror-token"),
+		builtin.Input{Name: "token", NoEffect: hostOnly})
 }
 
 func (s setupNode) Run(ctx context.Context, call *builtin.Call) error {

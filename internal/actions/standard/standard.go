@@ -47,6 +47,15 @@ func optional(names ...string) []builtin.Input {
 	return inputs
 }
 
+// noEffect declares inputs that are valid on GitHub and change nothing here.
+func noEffect(why string, names ...string) []builtin.Input {
+	inputs := optional(names...)
+	for index := range inputs {
+		inputs[index].NoEffect = why
+	}
+	return inputs
+}
+
 // refuse fails if one of the inputs asks for something.
 func refuse(call *builtin.Call, why string, inputs ...string) error {
 	for _, input := range inputs {

@@ -108,6 +108,7 @@ func (r *reader) job(id string, node *yamlfile.Node) *Job {
 	job.Container = field("container", "container.env.<env_id>")
 	job.Services = field("services", "container.env.<env_id>")
 	job.Snapshot = node.Get("snapshot") != nil
+	job.Permissions = node.Get("permissions") != nil || r.doc.Root.Get("permissions") != nil
 	job.Uses = r.uses(node.Get("uses"))
 	job.With = field("with", "with.<with_id>")
 	if job.InheritSecrets = node.StringAt("secrets") == "inherit"; !job.InheritSecrets {

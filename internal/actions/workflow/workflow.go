@@ -104,6 +104,8 @@ type Job struct {
 	Services        expr.Value  `json:"services"`
 	Snapshot        bool        `json:"snapshot,omitempty"`
 	Steps           []Step      `json:"steps,omitempty"`
+	// Permissions says that the job or its workflow has that key.
+	Permissions bool `json:"permissions,omitempty"`
 
 	Uses           Uses       `json:"uses,omitzero"`
 	With           expr.Value `json:"with"`
