@@ -88,7 +88,9 @@ func (f *runFlags) run(cmd *cobra.Command, file string) error {
 		ctx, stop = context.WithTimeoutCause(ctx, request.timeout, fmt.Errorf("timed out after %v; raise spec.timeoutSeconds if it needs longer", request.timeout))
 		defer stop()
 	}
-	request.Observer = printer.observer()
+	abort, stopListening := abortOnSecondSignal()
+	defer stopListening()
+	request.Observer, request.Abort = printer.observer(), abort
 	if f.artifactDir != "" {
 		request.Artifacts = blob.Folder(f.artifactDir)
 	}
