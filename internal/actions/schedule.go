@@ -121,8 +121,9 @@ func (r *run) enterGroup(life lifetime.Span, setting workflow.Concurrency, conte
 		Group:            strings.ToLower(eval.Text("concurrency", setting.Group)),
 		CancelInProgress: eval.Bool("cancel-in-progress", setting.CancelInProgress, false),
 	}
-	if eval.Err() != nil || claim.Group == "" {
-		return life, held, func() {}, eval.Err()
+	claim.Queues, err = workflow.Queues(eval.Text("queue", setting.Queue), claim.CancelInProgress)
+	if err = cmp.Or(eval.Err(), err); err != nil || claim.Group == "" {
+		return life, held, func() {}, err
 	}
 	if slices.Contains(held, claim.Group) {
 		return life, held, nil, fmt.Errorf("concurrency group %q is held by the enclosing workflow, so this would wait for ever; use another group", claim.Group)

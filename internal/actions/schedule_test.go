@@ -3,6 +3,7 @@ package actions_test
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -273,4 +274,16 @@ jobs:
 func TestAWorkflowThatCallsItselfStopsAtTheNestingLimit(t *testing.T) {
 	const loop = "\non: workflow_call\njobs: {a: {uses: ./loop.yml}}"
 	newRig(t, testkit.Files{"loop.yml": loop}).build(loop).ends(report.Failure, "nested more than 10 deep")
+}
+
+func TestQueueMaxLetsEveryWaitingJobRun(t *testing.T) {
+	r := newRig(t, nil)
+	const job = `
+jobs:
+	a:
+		strategy: {matrix: {n: [1, 2, 3, 4]}}
+		concurrency: {group: g, queue: "${{ 'QUEUE' }}"}
+		steps: [run: "mkdir $SHARED/lock; echo in; rmdir $SHARED/lock"]`
+	r.build(strings.Replace(job, "QUEUE", "max", 1)).passes().prints("in", "in", "in", "in")
+	r.build(strings.Replace(job, "QUEUE", "all", 1)).ends(report.Failure, "use single or max")
 }

@@ -184,3 +184,24 @@ func TestABuiltinNeedsNoFolderAndItsPanicFailsOnlyItsStep(t *testing.T) {
 	r.gate(steps("uses: sluice/echo@v1", "{uses: sluice/echo@v1, with: {Word: 7}}")).passes().prints("::error::hello 0", "::error::7 0")
 	r.gate(steps("uses: sluice/panic@v1")).denies("broken")
 }
+
+func TestEmptyValuesThatGitHubAllowsRun(t *testing.T) {
+	newRig(t, nil).build(`
+description: Has many blanks
+on: {push: {branches: []}, workflow_dispatch: {inputs: {pick: {type: choice, options: ['', x]}}}}
+defaults: {}
+jobs:
+	a:
+		container: ''
+		services: {db: {image: ''}}
+		strategy: {matrix: {n: [1], include: [], exclude: []}}
+		env:
+			${{ insert }}: {WORD: merged}
+		steps:
+			- run: ''
+			- {if: '', working-directory: '', run: echo $WORD}`).passes().prints("merged")
+}
+
+func TestAStepWithNoRemoteActionHasEmptyActionVariables(t *testing.T) {
+	newRig(t, nil).build(steps(`run: echo "[${GITHUB_ACTION_REPOSITORY-unset}] [${GITHUB_ACTION_REF-unset}]"`)).passes().prints("[] []")
+}

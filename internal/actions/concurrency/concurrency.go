@@ -1,12 +1,16 @@
-// Package concurrency holds concurrency groups: in each, one member runs and at most one waits.
+// Package concurrency holds concurrency groups: in each, one member runs and the others wait in order.
 package concurrency
 
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 )
+
+// maxWaiting is GitHub's limit on a group's queue.
+const maxWaiting = 100
 
 // Groups is the groups of one process. Its zero value is ready for use.
 type Groups struct {
@@ -16,7 +20,10 @@ type Groups struct {
 
 type groupKey struct{ scope, name string }
 
-type group struct{ running, waiting *member }
+type group struct {
+	running *member
+	waiting []*member
+}
 
 type member struct {
 	cancel   context.CancelCauseFunc
@@ -30,12 +37,15 @@ type Claim struct {
 	// Group is compared without regard to case.
 	Group            string
 	CancelInProgress bool
+	// Queues makes the claim wait behind those that already do, instead of replacing them.
+	Queues bool
 	// Waiting, if set, is called when the claim cannot be met at once.
 	Waiting func()
 }
 
 // Enter waits for the claim's turn. The context that it returns ends, with a
-// cause, when a newer claim takes over, which may be before its turn came.
+// cause, when a newer claim takes over, which may be before its turn came,
+// or when the queue is full.
 // The caller must call leave in either case.
 func (g *Groups) Enter(ctx context.Context, claim Claim) (_ context.Context, leave func()) {
 	if ctx.Err() != nil {
@@ -45,7 +55,7 @@ func (g *Groups) Enter(ctx context.Context, claim Claim) (_ context.Context, lea
 	key := groupKey{claim.Scope, strings.ToLower(claim.Group)}
 	self := &member{cancel: cancel, admitted: make(chan struct{})}
 	if !g.join(key, self, claim) {
-		if claim.Waiting != nil {
+		if claim.Waiting != nil && ctx.Err() == nil {
 			claim.Waiting()
 		}
 		select {
@@ -71,13 +81,20 @@ func (g *Groups) join(key groupKey, self *member, claim Claim) (admitted bool) {
 		return true
 	}
 	replaced := fmt.Errorf("newer work in concurrency group %q took its place", claim.Group)
-	if current.waiting != nil {
-		current.waiting.cancel(replaced)
+	if !claim.Queues {
+		for _, earlier := range current.waiting {
+			earlier.cancel(replaced)
+		}
+		current.waiting = nil
+	}
+	if len(current.waiting) >= maxWaiting {
+		self.cancel(fmt.Errorf("the queue of concurrency group %q is full, with %d waiting", claim.Group, maxWaiting))
+		return false
 	}
 	if claim.CancelInProgress {
 		current.running.cancel(replaced)
 	}
-	current.waiting = self
+	current.waiting = append(current.waiting, self)
 	return false
 }
 
@@ -86,12 +103,12 @@ func (g *Groups) leave(key groupKey, self *member) {
 	defer g.mu.Unlock()
 	switch current := g.groups[key]; {
 	case current == nil:
-	case current.waiting == self:
-		current.waiting = nil
-	case current.running == self && current.waiting == nil:
+	case current.running != self:
+		current.waiting = slices.DeleteFunc(current.waiting, func(other *member) bool { return other == self })
+	case len(current.waiting) == 0:
 		delete(g.groups, key)
-	case current.running == self:
-		current.running, current.waiting = current.waiting, nil
+	default:
+		current.running, current.waiting = current.waiting[0], current.waiting[1:]
 		close(current.running.admitted)
 	}
 }

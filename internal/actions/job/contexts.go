@@ -66,6 +66,8 @@ func (r *runner) newFrame(s *scope, t *task) *frame {
 			set(name, r.folders.abs(f.files+"/"+name))
 		}
 		set("action", t.name)
+		set("action_repository", "") // defined for every step, as on GitHub
+		set("action_ref", "")
 	}
 	if s.action != nil {
 		set("action_path", r.folders.abs(s.action.dir))

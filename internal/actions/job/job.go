@@ -191,25 +191,14 @@ func (r *runner) setUp() error {
 	}
 	const unsupported = "%s is not supported by the process executor; remove it, and use the host's tools"
 	switch {
-	case hasImage(eval.Value("container", job.Container)):
+	case workflow.HasImage(eval.Value("container", job.Container)):
 		return fmt.Errorf(unsupported, "container")
 	case job.Snapshot:
 		return fmt.Errorf(unsupported, "snapshot")
-	}
-	for _, service := range eval.Value("services", job.Services).Object().All() {
-		if hasImage(service) {
-			return fmt.Errorf(unsupported, "services")
-		}
+	case workflow.HasService(eval.Value("services", job.Services)):
+		return fmt.Errorf(unsupported, "services")
 	}
 	return eval.Err()
-}
-
-// hasImage is false for an empty image, which is how a matrix turns a container off.
-func hasImage(container expr.Value) bool {
-	if container.Kind() == expr.KindObject {
-		container = member(container, "image")
-	}
-	return container.String() != ""
 }
 
 func (r *runner) outputs() (map[string]string, error) {

@@ -14,6 +14,8 @@ type treatment int
 const (
 	asError treatment = iota
 	asWarning
+	// asWarningInBuild is for what could make a policy pass by accident.
+	asWarningInBuild
 	// dropInGate is for keys that a policy may leave out.
 	dropInGate
 	drop
@@ -99,13 +101,17 @@ func (r *reader) addFindings(errs []*actionlint.Error, usual treatment) {
 				break
 			}
 		}
-		problem := yamlfile.NewProblem(r.doc.File, yamlfile.Position{Line: err.Line, Column: err.Column}, message, remedy)
+		at := yamlfile.Position{Line: err.Line, Column: err.Column}
+		if lenient, found := r.leniency(err.Message, at); found {
+			how = lenient
+		}
+		problem := yamlfile.NewProblem(r.doc.File, at, message, remedy)
 		r.suggest(&problem, err.Message)
-		if how == asWarning {
+		if how == asWarning || (how == asWarningInBuild && r.options.Mode != Gate) {
 			problem = problem.AsWarning()
 		}
 		// actionlint miscounts an expression whose strings hold "${{".
-		misjudged := strings.HasPrefix(message, "expecting a single ${{") && r.wholeExpressions[yamlfile.Position{Line: err.Line, Column: err.Column}]
+		misjudged := strings.HasPrefix(message, "expecting a single ${{") && r.wholeExpressions[at]
 		if !misjudged && how != drop && (how != dropInGate || r.options.Mode != Gate) {
 			r.problems = append(r.problems, problem)
 		}

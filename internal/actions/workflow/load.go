@@ -85,7 +85,13 @@ func (r *reader) concurrency(node *yamlfile.Node, scope expr.Scope) Concurrency 
 	if node == nil || node.Kind != yamlfile.Map {
 		return Concurrency{Group: r.text(node, scope)}
 	}
-	return Concurrency{Group: r.text(node.Get("group"), scope), CancelInProgress: r.value(node.Get("cancel-in-progress"), scope)}
+	queue := node.Get("queue")
+	setting := Concurrency{Group: r.text(node.Get("group"), scope), CancelInProgress: r.value(node.Get("cancel-in-progress"), scope), Queue: r.text(queue, scope)}
+	if _, err := Queues(setting.Queue, setting.CancelInProgress.String() == "true"); err != nil && !hasExpression(setting.Queue) {
+		message, remedy, _ := strings.Cut(err.Error(), "; ")
+		r.refuse(queue.Position, message, remedy)
+	}
+	return setting
 }
 
 func (r *reader) job(id string, node *yamlfile.Node) *Job {
@@ -126,8 +132,9 @@ func (r *reader) checkSupport(job *Job) {
 	doc := r.doc.At("jobs", job.ID)
 	node := doc.Root
 	r.checkPermissions(node.Get("permissions"))
+	asked := map[string]bool{"container": HasImage(job.Container), "services": HasService(job.Services), "snapshot": job.Snapshot}
 	for _, key := range []string{"container", "services", "snapshot"} {
-		if node.Get(key) != nil && (!r.options.Containers || key == "snapshot") {
+		if asked[key] && (!r.options.Containers || key == "snapshot") {
 			r.warn(doc.Position(key), key+" is not supported by the process executor, so this job will fail", "remove it, and use the host's tools")
 		}
 	}

@@ -213,3 +213,21 @@ func FuzzLoad(f *testing.F) {
 		}
 	})
 }
+
+func TestAnEmptyValueIsJudgedByItsPlace(t *testing.T) {
+	const blanks = head + "      - {run: '', if: ''}\n    container: {image: ''}\n"
+	_, problems := load(workflow.Build, blanks)
+	expect(t, problems, "w.yml:6:15: warning: string should not be empty", "w.yml:6:23: warning: string should not be empty")
+	_, problems = load(workflow.Gate, blanks)
+	expect(t, problems, "w.yml:6:15: string should not be empty", "w.yml:6:23: string should not be empty")
+	_, problems = load(workflow.Build, head+"      - {uses: '', description: x}\n")
+	expect(t, problems, "w.yml:6:16: string should not be empty", `w.yml:6:20: unexpected key "description"`)
+}
+
+func TestAConcurrencyQueueIsCheckedAtLoad(t *testing.T) {
+	_, problems := load(workflow.Build, head+`      - run: x
+    concurrency: {group: g, queue: max, cancel-in-progress: true}
+concurrency: {group: h, queue: many}
+`)
+	expect(t, problems, "w.yml:7:36: …both queue: max and cancel-in-progress", `w.yml:8:32: …"many"; use single or max`)
+}

@@ -41,6 +41,8 @@ type reader struct {
 	// known holds the IDs that `steps` and `needs` have at the place being read.
 	known            map[string][]string
 	wholeExpressions map[yamlfile.Position]bool
+	// paths names the keys and values at each position, once a finding needs that.
+	paths map[yamlfile.Position][]string
 }
 
 func newReader(name string, raw []byte, options Options) (*reader, []byte, error) {

@@ -9,6 +9,8 @@ package workflow
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -82,6 +84,20 @@ type Defaults struct {
 type Concurrency struct {
 	Group            string     `json:"group,omitempty"`
 	CancelInProgress expr.Value `json:"cancelInProgress"`
+	Queue            string     `json:"queue,omitempty"`
+}
+
+// Queues reads the value of `queue`: true means that many may wait, and false that only the newest does.
+func Queues(queue string, cancelInProgress bool) (bool, error) {
+	switch {
+	case queue == "" || queue == "single":
+		return false, nil
+	case queue != "max":
+		return false, fmt.Errorf("concurrency queue is %q; use single or max", queue)
+	case cancelInProgress:
+		return false, errors.New("concurrency cannot have both queue: max and cancel-in-progress: true; remove one")
+	}
+	return true, nil
 }
 
 // Job has either Steps or, when it calls a reusable workflow, Uses.
@@ -111,6 +127,24 @@ type Job struct {
 	With           expr.Value `json:"with"`
 	Secrets        expr.Value `json:"secrets"`
 	InheritSecrets bool       `json:"inheritSecrets,omitempty"`
+}
+
+// HasImage is false for a container with an empty image, which is how a matrix turns one off.
+func HasImage(container expr.Value) bool {
+	if container.Kind() == expr.KindObject {
+		container, _ = container.Object().Get("image")
+	}
+	return container.String() != ""
+}
+
+// HasService reports whether `services` starts a container or, as an expression, may.
+func HasService(services expr.Value) bool {
+	for _, service := range services.Object().All() {
+		if HasImage(service) {
+			return true
+		}
+	}
+	return hasExpression(services.String())
 }
 
 // Step has either Run or Uses.
