@@ -95,6 +95,26 @@ func (c Compiler) resolve(text string) (string, error) {
 // Eval applies the expression to data. Several results come as an array, and none as null.
 func (e *Expr) Eval(data any, scope *Scope) (any, error) { return e.run(e.program.eval, data, scope) }
 
+// Collect returns the elements to iterate over. As in Kogito, each result of jq
+// gives its elements if it is an array, and otherwise itself. A null gives none.
+func (e *Expr) Collect(data any, scope *Scope) ([]any, error) {
+	step := e.program.eval
+	if jq, isJQ := e.program.(*jqProgram); isJQ {
+		step = jq.collect
+	}
+	result, err := e.run(step, data, scope)
+	if items, isList := result.([]any); isList || result == nil {
+		return items, err
+	}
+	return []any{result}, nil
+}
+
+// Updates reports whether the expression changes a field by its old value, as `.n += 1` does.
+func (e *Expr) Updates() bool {
+	jq, isJQ := e.program.(*jqProgram)
+	return isJQ && jq.updates
+}
+
 // Test evaluates a condition. In JSONPath it holds when something is selected.
 func (e *Expr) Test(data any, scope *Scope) (bool, error) {
 	result, err := e.Eval(data, scope)
@@ -119,7 +139,7 @@ func (e *Expr) Path(data any, scope *Scope) ([]any, error) {
 
 // CheckPath reports an expression that cannot select a place to write to.
 func (e *Expr) CheckPath() error {
-	if selector, ok := e.program.(*pathProgram); ok && !selector.singular {
+	if selector, ok := e.program.(*pathProgram); ok && (!selector.singular || selector.tail != nil) {
 		return fmt.Errorf("%s does not select a single place", quote(e.source))
 	}
 	return nil

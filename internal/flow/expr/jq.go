@@ -17,20 +17,48 @@ type jqProgram struct {
 	variables []string
 	code      *gojq.Code
 	pathCode  func() (*gojq.Code, error)
+	updates   bool
 }
+
+// olderBuiltins defines what jq 1.6, which Kogito follows, has and gojq lacks.
+var olderBuiltins = map[string]string{
+	"keys_unsorted": "keys", "leaf_paths": "paths(scalars)", "recurse_down": "recurse", "debug": ".",
+}
+
+func defineOlderBuiltins(query *gojq.Query, source string) error {
+	for name, body := range olderBuiltins {
+		if strings.Contains(source, name) {
+			parsed, err := gojq.Parse(body)
+			if err != nil {
+				return err
+			}
+			query.FuncDefs = slices.Insert(query.FuncDefs, 0, &gojq.FuncDef{Name: name, Body: parsed})
+		}
+	}
+	return nil
+}
+
+var updateOperators = []gojq.Operator{gojq.OpModify, gojq.OpUpdateAdd, gojq.OpUpdateSub, gojq.OpUpdateMul, gojq.OpUpdateDiv, gojq.OpUpdateMod}
 
 func compileJQ(source string, known func(string) bool) (*jqProgram, error) {
 	query, err := gojq.Parse(source)
+	if err != nil && strings.Contains(source, "?//") {
+		// Kogito reads `.a?//1` as two operators.
+		query, err = gojq.Parse(strings.ReplaceAll(source, "?//", "? //"))
+	}
 	if err != nil && strings.Contains(source, `\(`) {
 		// Kogito reads `Hello \(.name)` as if it stood in quotes.
 		if quoted, quotedErr := gojq.Parse(`"` + source + `"`); quotedErr == nil {
 			query, err = quoted, nil
 		}
 	}
+	if err == nil {
+		err = defineOlderBuiltins(query, source)
+	}
 	if err != nil {
 		return nil, err
 	}
-	p := &jqProgram{}
+	p := &jqProgram{updates: slices.Contains(updateOperators, query.Op)}
 	// Only the compiler can tell a free variable from one that the expression binds.
 	for {
 		if p.code, err = gojq.Compile(query, gojq.WithVariables(p.variables)); err == nil {
@@ -58,6 +86,25 @@ func (p *jqProgram) eval(input any, variable func(string) any, guard *guard) (an
 		return results[0], nil
 	}
 	return results, nil
+}
+
+func (p *jqProgram) collect(input any, variable func(string) any, guard *guard) (any, error) {
+	results, err := p.run(p.code, input, variable, guard)
+	if len(results) == 1 {
+		return results[0], nil
+	}
+	if !value.Fits(results, DataLimit(guard.limits)) {
+		return nil, TooLarge("its result", guard.limits)
+	}
+	var items []any
+	for _, result := range results {
+		if list, isList := result.([]any); isList {
+			items = append(items, list...)
+		} else {
+			items = append(items, result)
+		}
+	}
+	return items, err
 }
 
 func (p *jqProgram) path(input any, variable func(string) any, guard *guard) (any, error) {

@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/theory/jsonpath"
 	"github.com/theory/jsonpath/spec"
 
 	"sluice.dev/sluice/internal/flow/value"
@@ -20,21 +19,24 @@ type pathProgram struct {
 	segments  []*spec.Segment
 	variables []string
 	singular  bool
-	// length is set by a trailing .length() or .size().
-	length bool
+	// tail is the function that ends the path, such as .sum(), or nil.
+	tail *jqProgram
 }
 
 var (
 	// pathToken finds what Jayway spells otherwise. Quoted strings match first, so that they stay as they are.
-	pathToken    = regexp.MustCompile(`'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\$[A-Za-z_]\w*|\.\.?\[|\.\.?[A-Za-z_]\w*(?:-\w+)+`)
-	regexpMatch  = regexp.MustCompile(`(@[\w.]*)\s*=~\s*/((?:[^/\\]|\\.)*)/(i?)`)
-	lengthSuffix = regexp.MustCompile(`\.(?:length|size)\(\)$`)
-	lengthCall   = regexp.MustCompile(`(@[\w.]*)\.(?:length|size)\(\)`)
+	pathToken   = regexp.MustCompile(quotedPattern + `|\$[A-Za-z_]\w*|\.\.?\[|\.\.?[A-Za-z_]\w*(?:-\w+)+`)
+	regexpMatch = regexp.MustCompile(`(` + placePattern + `)\s*=~\s*/((?:[^/\\]|\\.)*)/(i?)`)
+	lengthCall  = regexp.MustCompile(`(@[\w.]*)\.(?:length|size)\(\)`)
 )
 
 func compileJSONPath(source string, known func(string) bool) (*pathProgram, error) {
-	p := &pathProgram{length: lengthSuffix.MatchString(source)}
-	parsed, err := jsonpath.Parse(p.standardize(source))
+	source, tail, err := cutTail(source)
+	if err != nil {
+		return nil, err
+	}
+	p := &pathProgram{tail: tail}
+	parsed, err := pathParser.Parse(p.standardize(source))
 	if err != nil {
 		return nil, errors.New(strings.TrimPrefix(err.Error(), "jsonpath: "))
 	}
@@ -48,7 +50,7 @@ func compileJSONPath(source string, known func(string) bool) (*pathProgram, erro
 }
 
 func (p *pathProgram) standardize(source string) string {
-	source = lengthCall.ReplaceAllString(lengthSuffix.ReplaceAllString(source, ""), "length($1)")
+	source = lengthCall.ReplaceAllString(source, "length($1)")
 	switch {
 	case source == "." || source == "$.":
 		return "$"
@@ -66,7 +68,7 @@ func (p *pathProgram) standardize(source string) string {
 		}
 		return "match(" + groups[1] + "," + strconv.Quote(groups[2]) + ")"
 	})
-	return pathToken.ReplaceAllStringFunc(source, func(token string) string {
+	return pathToken.ReplaceAllStringFunc(operatorsAsCalls(source), func(token string) string {
 		switch {
 		case token[0] == '$':
 			p.variables = append(p.variables, token[1:])
@@ -102,6 +104,9 @@ func (p *pathProgram) eval(input any, variable func(string) any, guard *guard) (
 		}
 		nodes = selected
 	}
+	if p.tail != nil {
+		return p.tail.eval(p.result(nodes), variable, guard)
+	}
 	return p.result(nodes), nil
 }
 
@@ -129,25 +134,13 @@ func membersInOrder(object value.Object) []any {
 }
 
 func (p *pathProgram) result(nodes []any) any {
-	var result any = nodes
-	if p.singular {
-		if len(nodes) == 0 {
-			return nil
-		}
-		result = nodes[0]
+	switch {
+	case !p.singular:
+		return nodes
+	case len(nodes) == 0:
+		return nil
 	}
-	if !p.length {
-		return result
-	}
-	switch result := result.(type) {
-	case []any:
-		return len(result)
-	case value.Object:
-		return len(result)
-	case string:
-		return len([]rune(result))
-	}
-	return nil
+	return nodes[0]
 }
 
 func (p *pathProgram) path(any, func(string) any, *guard) (any, error) {

@@ -65,9 +65,9 @@ func (b *templateBuilder) build(v any, path []string) any {
 var (
 	bareJQ       = regexp.MustCompile(`(?:^|[^\w.])\.|["${(|]|^\s*\[|^fn:`)
 	bareJSONPath = regexp.MustCompile(`^\s*(?:\$|fn:|\.\w)`)
-	meantAsCode  = regexp.MustCompile(`^\s*(?:\.[A-Za-z_]|\$[A-Za-z_.]|fn:)`)
+	meantAsCode  = regexp.MustCompile(`^\s*(?:\.[A-Za-z_]|\$[A-Za-z_.\[]|fn:)`)
 	embedded     = regexp.MustCompile(`\$\{(?:[^{}]|\{[^{}]*\})*\}`)
-	embeddedPath = regexp.MustCompile(embedded.String() + `|\$(?:CONST|SECRETS?|WORKFLOW)?(?:\.\w+|\[[^\]]*\])+`)
+	embeddedPath = regexp.MustCompile(embedded.String() + `|\$(?:CONST|SECRETS?|WORKFLOW)?(?:\.\w+(?:\(\d*\))?|\[[^\]]*\])+`)
 )
 
 func (b *templateBuilder) buildString(written string, path []string) any {
