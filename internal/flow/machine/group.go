@@ -51,16 +51,11 @@ func (f frame) startGroup(onEventsEntry int) (failure *Failure) {
 
 func (f frame) planIterations(g *Group) *Failure {
 	s, scope := f.state, f.scope()
-	collection, failure := filter(s.InputCollection, f.run.Data.V, scope)
-	if failure != nil {
-		return failure
+	items, err := s.InputCollection.Collect(f.run.Data.V, scope)
+	if err != nil {
+		return FailWith(BadData, err)
 	}
-	items, isList := collection.([]any)
-	if !isList && collection != nil {
-		return Fail(BadData, "inputCollection must select an array, not a value of type %s", value.Kind(collection))
-	}
-	var err error
-	g.Items.V, g.Size = collection, len(items)
+	g.Items.V, g.Size = items, len(items)
 	if g.Width, err = s.BatchSize.Number(f.run.Data.V, scope); s.Mode == model.InSequence {
 		g.Width = 1
 	}
@@ -146,7 +141,9 @@ func (f frame) join() (failure *Failure) {
 	results := make([]any, len(g.Finished))
 	for i, finished := range g.Finished {
 		if results[i] = finished.Result.V; finished.Patch.V != nil {
-			data = value.Rebase(f.run.Data.V, data, finished.Patch.V)
+			if data, failure = f.joinChanges(data, finished); failure != nil {
+				return failure
+			}
 		}
 	}
 	if target := f.state.OutputCollection; target != nil {
@@ -163,6 +160,43 @@ func (f frame) join() (failure *Failure) {
 		f.run.Data.V = data
 	}
 	return failure
+}
+
+// joinChanges adds a task's changes to those of the tasks before it. Where a
+// branch only updates fields by their old values and another has changed one of
+// them, its updates are made again on top, so that none is lost, as in Kogito.
+func (f frame) joinChanges(data any, finished Finished) (any, *Failure) {
+	base, patch := f.run.Data.V, finished.Patch.V
+	updates := f.updatesOf(finished.Index)
+	if updates == nil || !value.Collides(base, data, patch) {
+		return value.Rebase(base, data, patch), nil
+	}
+	for _, update := range updates {
+		var err error
+		if data, err = update.Eval(data, f.scope()); err != nil {
+			return nil, FailWith(BadData, err)
+		}
+	}
+	return data, nil
+}
+
+// updatesOf returns a branch's expressions, if all its actions are plain updates.
+func (f frame) updatesOf(branch int) (updates []*expr.Expr) {
+	if f.state.Type != model.Parallel {
+		return nil
+	}
+	for _, action := range f.state.Branches[branch].Actions {
+		ref := action.FunctionRef
+		if ref == nil || ref.Arguments != nil || ref.Invoke == model.Async || action.Condition != nil || action.Filter != (model.ActionDataFilter{}) {
+			return nil
+		}
+		update := f.flow.Function[ref.RefName].Expr
+		if update == nil || !update.Updates() {
+			return nil
+		}
+		updates = append(updates, update)
+	}
+	return updates
 }
 
 // alone reports whether a task has the state's data to itself.

@@ -59,6 +59,10 @@ func (f frame) giveUp() *Failure {
 		f.divert(exit)
 	case f.state.Type == model.Switch:
 		return late
+	case f.state.NeedsAllEvents() && len(f.run.Heard) > 0 && f.depth == 0 && len(f.Instance.History) == 1:
+		// Only some of the events that start the workflow came, so it does not start.
+		f.note(f.run, late)
+		f.end(f.run, TimedOut)
 	default:
 		f.finish(program.OwnExit)
 	}
@@ -252,6 +256,10 @@ func (f frame) compose(name string, data, attributes *model.Template, input any,
 	if key := f.Instance.BusinessKey; key != "" {
 		e.Attributes[event.BusinessKey] = key
 	}
+	// As in Kogito, every event carries the instance's correlation, for the service to put in its reply.
+	for name, text := range f.run.Correlation {
+		e.Attributes[name] = cmp.Or(e.Attributes[name], text)
+	}
 	for _, rule := range definition.Correlation {
 		if text := cmp.Or(rule.Value, f.run.Correlation[rule.Name]); text != "" {
 			e.Attributes[rule.Name] = text
@@ -261,14 +269,33 @@ func (f frame) compose(name string, data, attributes *model.Template, input any,
 		return &Call{Event: e}, nil
 	}
 	extra, failure := payload(attributes, input, scope)
-	object, _ := extra.(value.Object)
-	for name, attribute := range object {
-		if err := event.CheckName(strings.ToLower(name)); err != nil {
-			return nil, FailWith(BadData, err)
-		}
-		if attribute != nil {
-			e.Attributes[strings.ToLower(name)] = value.Text(attribute)
-		}
+	if failure == nil {
+		failure = FailWith(BadData, setAttributes(e, extra))
 	}
 	return &Call{Event: e}, failure
+}
+
+// setAttributes takes an object, or a list of them as in the standard's example.
+func setAttributes(e *event.Event, given any) error {
+	switch given := given.(type) {
+	case nil:
+	case []any:
+		for _, item := range given {
+			if err := setAttributes(e, item); err != nil {
+				return err
+			}
+		}
+	case value.Object:
+		for name, attribute := range given {
+			if err := event.CheckName(strings.ToLower(name)); err != nil {
+				return err
+			}
+			if attribute != nil {
+				e.Attributes[strings.ToLower(name)] = value.Text(attribute)
+			}
+		}
+	default:
+		return errors.New("contextAttributes must be an object, not a value of type " + value.Kind(given))
+	}
+	return nil
 }

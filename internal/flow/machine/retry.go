@@ -8,7 +8,7 @@ import (
 	"sluice.dev/sluice/internal/flow/program"
 )
 
-// defaultRetry is for an action that is retried and names no policy.
+// defaultRetry is for an action that names no policy, under autoRetries.
 var defaultRetry = &program.Retry{Retry: &model.Retry{}, Attempts: 10, Factor: 2}
 
 const (
@@ -18,7 +18,7 @@ const (
 
 // retry schedules another attempt, if the action's policy allows one for this failure.
 func (f frame) retry(t *Task, action *model.Action, failure *Failure) bool {
-	retryable := anyNamed(f.flow, action.RetryableErrors, failure.matches)
+	retryable := action.RetryRef != "" && anyNamed(f.flow, action.RetryableErrors, failure.matches)
 	if f.flow.AutoRetries {
 		// An expression gives the same answer every time.
 		retryable = retryable || failure.Cause != BadData

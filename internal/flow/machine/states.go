@@ -32,7 +32,7 @@ func (f frame) step() (moved bool, failure *Failure) {
 	}
 	// When both have passed, as after a restart, the one that came first counts.
 	if f.due(r.Deadline) && (r.Until == 0 || r.Deadline < r.Until) {
-		return false, Fail(Late, "the state did not finish within its stateExecTimeout")
+		return f.overrun()
 	}
 	switch r.Phase {
 	case entering:
@@ -59,6 +59,18 @@ func (f frame) step() (moved bool, failure *Failure) {
 		return true, f.depart()
 	}
 	return false, nil
+}
+
+// overrun fails a state at its stateExecTimeout. A callback that only lacks its
+// event goes on instead, as the standard says, unless onErrors has a way out.
+func (f frame) overrun() (moved bool, failure *Failure) {
+	late := Fail(Late, "the state did not finish within its stateExecTimeout")
+	if _, handled := handlerFor(f.flow, f.state, late.matches); handled || f.state.Type != model.Callback || f.run.Phase != listening {
+		return false, late
+	}
+	f.waited()
+	f.finish(program.OwnExit)
+	return true, nil
 }
 
 // waited restarts the count of steps when a timer fires. Timers are set to a
@@ -266,8 +278,9 @@ func (f frame) depart() *Failure {
 	}
 	end := cmp.Or(exit.End, &model.End{})
 	calls, failure := f.produce(end.ProduceEvents)
+	var next *Start
 	if failure == nil && r.Undo == nil {
-		calls, failure = f.conclude(end, calls)
+		next, failure = f.conclude(end)
 	}
 	if failure != nil {
 		return failure
@@ -276,7 +289,9 @@ func (f frame) depart() *Failure {
 	switch {
 	case r.Undo != nil:
 		f.undoNext(r)
-	case !f.flow.KeepActive || end.Terminate || end.ContinueAs != nil || r.Expired:
+	case next != nil:
+		f.continueAs(next)
+	case !f.flow.KeepActive || end.Terminate || r.Expired:
 		f.end(r, Completed)
 	case f.flow.First.Type == model.OnEvent:
 		f.goTo(r, f.flow.First.Name)
@@ -293,23 +308,41 @@ func (f frame) sendAll(calls []*Call) {
 	}
 }
 
-// conclude checks the output, and adds the start of the instance that continues this one.
-func (f frame) conclude(end *model.End, calls []*Call) ([]*Call, *Failure) {
+// conclude checks the output, and returns the start of what continues this run, or nil.
+func (f frame) conclude(end *model.End) (*Start, *Failure) {
 	if err := f.checkSchema(f.flow.Output, "output", f.run.Data.V); err != nil {
 		return nil, FailWith(BadData, err)
 	}
 	next := end.ContinueAs
 	if next == nil {
-		return calls, nil
+		return nil, nil
 	}
 	data, failure := payload(next.Data, f.run.Data.V, f.scope())
+	if failure == nil && f.depth > 0 {
+		failure = FailWith(BadData, f.checkSchema(f.Bundle.Workflows[next.WorkflowID].Input, "input of the subflow "+next.WorkflowID, data))
+	}
 	if failure != nil {
 		return nil, failure
 	}
 	start := f.successor(next.WorkflowID, data)
 	start.BusinessKey, start.Latest = f.Instance.BusinessKey, next.Version == ""
 	start.Timeout, failure = f.timeout(next.Timeout)
-	return append(calls, &Call{Start: start}), failure
+	return start, failure
+}
+
+// continueAs ends the run and starts the next. A subflow's successor takes its
+// place, so that the caller waits for the last one and gets its result.
+func (f frame) continueAs(start *Start) {
+	r := f.run
+	if f.depth == 0 {
+		f.send(r, &Call{Start: start})
+		f.end(r, Completed)
+		return
+	}
+	next := f.newRun(start.ID, f.Bundle.Workflows[start.Workflow], start.Data.V)
+	next.Timeout, next.Variables, next.Correlation = start.Timeout, r.Variables, r.Correlation
+	f.end(r, Completed)
+	*r = *next
 }
 
 func (f frame) successor(workflow string, data any) *Start {

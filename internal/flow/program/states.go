@@ -130,6 +130,9 @@ func (c *compiler) addExit(s *State, key ExitKey, at model.Place, exit *model.Ex
 		if next != nil && next.UsedForCompensation && !s.UsedForCompensation {
 			c.fail(exit.Transition.Place, "reach it through compensatedBy", "the state %q is only for compensation", next.Name)
 		}
+		if next != nil && s.UsedForCompensation && !next.UsedForCompensation {
+			c.fail(exit.Transition.Place, "set usedForCompensation: true on it, or remove the transition", "a compensation cannot go on to %q, which is not marked for compensation", next.Name)
+		}
 		c.checkProduced(exit.Transition.ProduceEvents)
 	case exit.End != nil:
 		c.checkProduced(exit.End.ProduceEvents)
@@ -217,6 +220,9 @@ func (c *compiler) checkRetries(action *model.Action) {
 	retries := c.AutoRetries || len(action.RetryableErrors) > 0
 	c.CanWait = c.CanWait || retries
 	if action.RetryRef == "" {
+		if retries && !c.AutoRetries {
+			c.warn(action.Below("retryableErrors"), "add a retryRef, or set autoRetries: true", "the action is never retried, since it names no retry policy")
+		}
 		return
 	}
 	at := action.Below("retryRef")

@@ -149,3 +149,19 @@ func Rebase(base, current, patch any) any {
 	}
 	return patch
 }
+
+// Collides reports whether current differs from base at a place that a patch writes.
+func Collides(base, current, patch any) bool {
+	changes, isPatch := patch.(Object)
+	now, isObject := current.(Object)
+	if !isPatch || !isObject {
+		return !Equal(base, current)
+	}
+	before, _ := base.(Object)
+	for key, item := range changes {
+		if Collides(before[key], now[key], item) {
+			return true
+		}
+	}
+	return false
+}
