@@ -2,6 +2,7 @@ package flow_test
 
 import (
 	"encoding/base64"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -131,5 +132,56 @@ states: [{name: s, type: operation, end: true, actions: [{functionRef: {refName:
 	reply := s.Do("POST /w", `{}`).Is(400).Says("cannot add")
 	if shown := reply.Text + s.output.String(); strings.Contains(shown, "hunter2") || !strings.Contains(shown, "token ***") {
 		t.Errorf("shown: %s", shown)
+	}
+}
+
+func TestPropertiesFindAServiceByEachNamingStrategy(t *testing.T) {
+	const service = "openapi: 3.0.3\ninfo: {title: Tea Shop}\npaths: {/: {get: {operationId: get}}}"
+	for name, properties := range map[string]string{
+		"function": "kogito.sw.operationIdStrategy=function_name\nquarkus.rest-client.w_f.url=",
+		"title":    "kogito.sw.operationIdStrategy=SPEC_TITLE\nquarkus.rest-client.tea_shop.url=",
+		"path":     "kogito.sw.operationIdStrategy=FULL_URI\nquarkus.rest-client.tea_api_yaml.url=",
+		"key":      `quarkus.rest-client."api_yaml.north".url=`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			right, wrong := flowtest.NewMock(t, nil), flowtest.NewMock(t, nil)
+			serve(t, `
+functions: [{name: f, operation: 'tea/api.yaml#get', metadata: {configKey: .region}}]
+states: [{name: s, type: operation, actions: [{functionRef: f}], end: true}]`, "tea/api.yaml", service,
+				"application.properties", properties+right.URL+"\nquarkus.rest-client.api_yaml.url="+wrong.URL).start(`{"region":"north"}`)
+			right.Await(1)
+		})
+	}
+}
+
+func TestAliasesCanComeFromAFileAndSysoutFromMetadata(t *testing.T) {
+	mock := flowtest.NewMock(t, nil)
+	s := serve(t, `
+extensions: [{extensionid: workflow-uri-definitions, uri: names.json}]
+functions: [{name: f, operation: 'shop#get'}, {name: log, metadata: {type: sysout}}]
+states: [{name: s, type: operation, actions: [{functionRef: f}, {functionRef: {refName: log, arguments: {message: brewed}}}], end: true}]`,
+		"names.json", `{"shop": "api.yaml"}`, "api.yaml", "paths: {/: {get: {operationId: get}}}", "application.properties", "quarkus.rest-client.shop.url="+mock.URL)
+	s.start(`{}`)
+	mock.Await(1)
+	if !strings.Contains(s.output.String(), "brewed") {
+		t.Errorf("printed %q", s.output.String())
+	}
+}
+
+func TestAServicesRefusalIsPassedOnUnlessItCouldRepeatASecret(t *testing.T) {
+	mock := flowtest.NewMock(t, func(w http.ResponseWriter, _ flowtest.Call) { http.Error(w, "out of tea", http.StatusConflict) })
+	const state = "\nerrors: [{name: e, code: out of tea}]\nstates: [{name: s, type: operation, actions: [{functionRef: {refName: call, arguments: {a: %s}}}], end: true%s}]"
+	refused := serve(t, calling(mock)+fmt.Sprintf(state, "1", "")).Do("POST /w", `{}`).Is(409).Has("message", `"out of tea"`)
+	if details := fmt.Sprint(flowtest.At(refused.Body, "details")); !strings.Contains(details, "409 Conflict") {
+		t.Errorf("the details are %q", details)
+	}
+	serve(t, calling(mock)+fmt.Sprintf(state, "1", ", onErrors: [{errorRef: e, end: true}]")).start(`{}`)
+	for _, s := range []*served{
+		serve(t, calling(mock)+fmt.Sprintf(state, "$SECRET.pin", "")),
+		serve(t, calling(mock)+fmt.Sprintf(state, "1", ""), "application.properties", "kogito.sw.functions.call.api_key=k"),
+	} {
+		if reply := s.Do("POST /w", `{}`).Is(409); strings.Contains(reply.Text, "out of tea") {
+			t.Errorf("got %s", reply.Text)
+		}
 	}
 }

@@ -53,6 +53,13 @@ func (c *Client) authorize(request *http.Request, s settings, data any, scope *e
 	return nil
 }
 
+// signsIn reports whether a call may carry credentials, which the service's answer could repeat.
+func (s settings) signsIn(base *url.URL) bool {
+	own := s.ownCredentials()
+	return s.function.Auth != nil || len(s.function.HTTP.Security) > 0 || own.username+own.token+own.key != "" ||
+		base.User != nil || base.RawQuery != "" || strings.Contains(s.function.HTTP.Path, "?")
+}
+
 func (c credentials) apply(request *http.Request) {
 	if c.username != "" {
 		request.SetBasicAuth(c.username, c.password)

@@ -30,6 +30,8 @@ const (
 	// connectionsPerHost keeps a vast foreach from using up the process's sockets.
 	connectionsPerHost = 512
 	mostRedirects      = 10
+	// longestAnswer is how much of a refusal is kept with the failure.
+	longestAnswer = 4 << 10
 )
 
 // Client makes calls. It is safe for concurrent use.
@@ -63,7 +65,7 @@ func (c *Client) Close() { c.http.CloseIdleConnections() }
 
 // Function calls a REST function.
 func (c *Client) Function(ctx context.Context, function *program.Function, call *machine.Call, scope *expr.Scope) machine.Outcome {
-	s := settings{function: function, config: scope.Config}
+	s := settings{function: function, config: scope.Config, key: call.ConfigKey}
 	if timeout := s.timeout(); timeout > 0 || !call.Bounded {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, cmp.Or(timeout, defaultTimeout))
@@ -89,6 +91,9 @@ func (c *Client) Function(ctx context.Context, function *program.Function, call 
 	// The path is named by its template, since arguments may be secret.
 	what := fmt.Sprintf("%s %s://%s%s", request.Method, base.Scheme, base.Host, strings.SplitN(function.HTTP.Path, "?", 2)[0])
 	body, contentType, failure := c.do(request, what, scope.Limits)
+	if failure != nil && failure.Cause == machine.Refused && !s.signsIn(base) {
+		failure.Answer = strings.ToValidUTF8(string(body[:min(len(body), longestAnswer)]), "")
+	}
 	if failure != nil || len(bytes.TrimSpace(body)) == 0 {
 		return machine.Outcome{Failure: failure}
 	}
@@ -128,7 +133,7 @@ func (c *Client) do(request *http.Request, what string, lim limits.Limits) (body
 	case response.StatusCode < 200 || response.StatusCode > 299:
 		failure = machine.Fail(machine.Refused, "%s: the answer was %d %s", what, response.StatusCode, http.StatusText(response.StatusCode))
 		failure.Status = response.StatusCode
-		return nil, "", failure
+		return bytes.TrimSpace(body), "", failure
 	case len(body) > int(lim.RequestSize):
 		return nil, "", machine.FailWith(machine.OverLimit, limits.Exceeded("the answer to "+what, lim.RequestSize, limits.RequestSizeFlag))
 	}

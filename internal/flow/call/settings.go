@@ -19,6 +19,8 @@ import (
 type settings struct {
 	function *program.Function
 	config   *config.Config
+	// key is the value of the function's configKey in one call.
+	key string
 }
 
 func (s settings) property(name string) string {
@@ -33,9 +35,22 @@ func (s settings) own(name string) string {
 	return value.Text(s.function.Metadata[name])
 }
 
+// services lists the names of the function's OpenAPI file, the most specific first.
+func (s settings) services() []string {
+	names := slices.Concat(s.function.Renamed[strings.ToUpper(s.config.First("kogito.sw.operationIdStrategy"))], s.function.Services)
+	if s.key == "" {
+		return names
+	}
+	var keyed []string
+	for _, name := range names {
+		keyed = append(keyed, name+"."+s.key)
+	}
+	return append(keyed, names...)
+}
+
 // service reads a property of the function's OpenAPI file, whose name stands for %s.
 func (s settings) service(patterns ...string) string {
-	for _, service := range s.function.Services {
+	for _, service := range s.services() {
 		for _, pattern := range patterns {
 			if text := s.config.First(strings.Replace(pattern, "%s", service, 1)); text != "" {
 				return text
@@ -75,8 +90,8 @@ func (s settings) baseURL() (*url.URL, error) {
 		return base, nil
 	}
 	property := s.property("url")
-	if len(s.function.Services) > 0 {
-		property = "quarkus.rest-client." + s.function.Services[0] + ".url"
+	if services := s.services(); len(services) > 0 {
+		property = "quarkus.rest-client." + services[0] + ".url"
 	}
 	return nil, fmt.Errorf("the function %q has no http or https base URL; set the property %s, or the variable %s",
 		s.function.Name, property, config.EnvironmentName(property))
@@ -84,7 +99,7 @@ func (s settings) baseURL() (*url.URL, error) {
 
 // CheckAddress reports a function that could not be called for want of a base URL.
 func CheckAddress(function *program.Function, properties *config.Config) error {
-	if function.HTTP == nil {
+	if function.HTTP == nil || function.ConfigKey != nil {
 		return nil
 	}
 	_, err := settings{function: function, config: properties}.baseURL()

@@ -160,6 +160,15 @@ func (f frame) callFunction(t *Task, ref *model.FunctionRef, input any, scope *e
 		f.print(ref, arguments, scope)
 	default:
 		call := &Call{Function: function.Name, Arguments: value.Box{V: arguments}, Written: writtenNames(ref, arguments)}
+		if function.ConfigKey != nil {
+			key, failure := payload(function.ConfigKey, input, scope)
+			if failure != nil {
+				return failure
+			}
+			if key != nil {
+				call.ConfigKey = value.Text(key)
+			}
+		}
 		if function.Auth != nil {
 			call.Data.V = input
 		}

@@ -37,6 +37,8 @@ type Failure struct {
 	// Status is the service's, for Refused.
 	Status  int    `json:"status,omitempty"`
 	Message string `json:"message"`
+	// Answer is the start of the service's body, for Refused. It is left out when it could repeat a secret.
+	Answer string `json:"answer,omitempty"`
 	// State and Action say where.
 	State  string `json:"state,omitempty"`
 	Action string `json:"action,omitempty"`
@@ -104,7 +106,9 @@ func (f *Failure) matches(code *program.ErrorCode) bool {
 	case javaClasses[name] != nil:
 		return slices.Contains(javaClasses[name], f.Cause)
 	}
-	return strings.Contains(f.Message, code.Code) || code.Pattern != nil && code.Pattern.MatchString(f.Message)
+	return slices.ContainsFunc([]string{f.Message, f.Answer}, func(text string) bool {
+		return text != "" && (strings.Contains(text, code.Code) || code.Pattern != nil && code.Pattern.MatchString(text))
+	})
 }
 
 func anyNamed(w *program.Workflow, names []string, test func(*program.ErrorCode) bool) bool {

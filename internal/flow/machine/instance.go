@@ -212,6 +212,8 @@ type Call struct {
 	Arguments value.Box `json:"arguments,omitzero"`
 	// Written lists the arguments that the definition names itself. Only they can ask for a place in the query or headers.
 	Written []string `json:"written,omitempty"`
+	// ConfigKey picks one of the service's configurations.
+	ConfigKey string `json:"configKey,omitempty"`
 	// Data is the action's input, kept only when the function's auth may read it.
 	Data value.Box `json:"data,omitzero"`
 	// Bounded is set when a timeout of the definition will end the call.

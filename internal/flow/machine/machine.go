@@ -106,6 +106,9 @@ func (m *Machine) Advance(ctx context.Context) error {
 // Complete hands back the outcome of a call. One that is no longer awaited is ignored.
 func (m *Machine) Complete(id int, outcome Outcome) {
 	i := m.Instance
+	if failure := outcome.Failure; failure != nil && (i.Headers != nil || m.Bundle.Any(func(w *program.Workflow) bool { return w.ReadsSecrets })) {
+		failure.Answer = ""
+	}
 	if at := slices.IndexFunc(i.Outbox, func(call *Call) bool { return call.ID == id }); at >= 0 {
 		m.completeErrand(at, outcome.Failure)
 		return

@@ -54,6 +54,8 @@ type Extension struct {
 	ID           string            `json:"extensionid" flow:"required"`
 	OutputSchema *Schema           `json:"outputSchema,omitempty"`
 	Definitions  map[string]string `json:"definitions,omitempty"`
+	// URI names a file that holds the Definitions.
+	URI string `json:"uri,omitempty"`
 }
 
 // Start names the first state.

@@ -134,6 +134,7 @@ func (c *compiler) compileCode(code []model.Code) {
 	}
 	text, err := json.Marshal(c.Workflow.Workflow)
 	c.ReadsRequest = err != nil || requestRead.Match(text)
+	c.ReadsSecrets = err != nil || strings.Contains(string(text), "$SECRET")
 }
 
 func (c *compiler) checkExtensions() {
@@ -142,10 +143,29 @@ func (c *compiler) checkExtensions() {
 		case "workflow-output-schema":
 			c.Output = c.schema(extension.OutputSchema)
 		case "workflow-uri-definitions":
-			maps.Copy(c.aliases, extension.Definitions)
+			c.readAliases(extension)
 		default:
 			c.warn(extension.Place, "remove it", "the extension %q is not supported and has no effect", extension.ID)
 		}
+	}
+}
+
+func (c *compiler) readAliases(extension *model.Extension) {
+	if extension.Definitions != nil || extension.URI == "" {
+		maps.Copy(c.aliases, extension.Definitions)
+		return
+	}
+	at := extension.Below("uri")
+	doc, found := c.open(at, c.File, extension.URI)
+	if !found {
+		return
+	}
+	listed, isObject := doc.Root.Value().(value.Object)
+	if !isObject {
+		c.fail(at, "write it as names and the files that they stand for", "%q does not hold an object", extension.URI)
+	}
+	for name, file := range listed {
+		c.aliases[name] = value.Text(file)
 	}
 }
 

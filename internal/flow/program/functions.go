@@ -22,6 +22,9 @@ func (c *compiler) function(written *model.Function) *Function {
 	if written.AuthRef != "" {
 		f.Auth = lookup(c, written.Below("authRef"), "auth", c.auth, written.AuthRef)
 	}
+	if written.Operation == "" && written.Metadata["type"] == "sysout" {
+		written.Type, written.Operation = "custom", "sysout" // as early Kogito spelled it
+	}
 	at := written.Below("operation")
 	switch kind := strings.ToLower(cmp.Or(written.Type, "rest")); {
 	case written.Operation == "":
@@ -93,9 +96,19 @@ func (c *compiler) openAPIFunction(f *Function) {
 	}
 	base := path.Base(strings.TrimPrefix(file, "classpath:"))
 	f.Kind, f.Services = OpenAPIFunction, append(f.Services, notInKey.ReplaceAllString(base, "_"), strings.TrimSuffix(base, path.Ext(base)))
+	if key, found := f.Metadata["configKey"]; found {
+		f.ConfigKey = model.NewTemplate(f.Below("metadata", "configKey"), key)
+		c.report(f.ConfigKey.Compile(c.expressions)...)
+	}
 	doc, found := c.open(at, c.File, file)
 	if !found {
 		return
+	}
+	whole := schemeAndHost.ReplaceAllString(file, "")
+	f.Renamed = map[string][]string{
+		"FUNCTION_NAME": {c.ID + "_" + f.Name},
+		"SPEC_TITLE":    {doc.Root.StringAt("info", "title")},
+		"FULL_URI":      {whole, strings.TrimSuffix(whole, path.Ext(whole))},
 	}
 	var err error
 	f.HTTP, err = openapi.Find(doc, id, func(from, reference string) (yamlfile.Document, bool) { return c.open(at, from, reference) })
@@ -106,7 +119,10 @@ func (c *compiler) openAPIFunction(f *Function) {
 	}
 }
 
-var notInKey = regexp.MustCompile(`\W`)
+var (
+	notInKey      = regexp.MustCompile(`\W`)
+	schemeAndHost = regexp.MustCompile(`^(?:https?://[^/]*|classpath:|file:)?/*`)
+)
 
 // authProperties lists what each scheme requires, and what else it takes.
 var authProperties = map[string]struct{ required, optional []string }{

@@ -61,6 +61,8 @@ type Workflow struct {
 	Produces bool
 	// ReadsRequest is set when an expression may read the first input or the headers, which must then be kept.
 	ReadsRequest bool
+	// ReadsSecrets is set when an expression may read a secret.
+	ReadsSecrets bool
 }
 
 // State is a state with its exits indexed.
@@ -103,7 +105,11 @@ type Function struct {
 	HTTP *openapi.Operation
 	// Services lists the names under which properties may configure the OpenAPI service.
 	Services []string
-	Auth     *model.Auth
+	// Renamed lists the names that come before those, by the value of kogito.sw.operationIdStrategy.
+	Renamed map[string][]string
+	// ConfigKey is Kogito's metadata.configKey, which picks one of a service's configurations for each call.
+	ConfigKey *model.Template
+	Auth      *model.Auth
 }
 
 // ErrorCode is what a named error matches.

@@ -56,6 +56,10 @@ func failureReply(view engine.View) value.Object {
 	if view.Failure.Status != 0 {
 		reply["errorCode"] = strconv.Itoa(view.Failure.Status)
 	}
+	if view.Failure.Answer != "" {
+		// Kogito's clients expect the service's own words as the message.
+		reply["message"], reply["details"] = view.Failure.Answer, reply["message"]
+	}
 	return reply
 }
 
