@@ -51,6 +51,8 @@ var findings = []struct {
 	{`merge key`, asError, "write the keys out, or alias the whole map"},
 	{`string should not be empty`, asError, "give it a value, or remove the key"},
 	{`expected scalar node`, asError, "write one value, in quotes if it starts with { or ["},
+	{`"strategy" section is scalar`, asError, "write matrix, fail-fast or max-parallel below it; each may be an expression"},
+	{`for "env" section, but found plain text`, asError, "write `NAME: value` lines below it, or remove it"},
 	{`mapping node is expected`, asError, "write `key: value` lines below it"},
 	{`must be sequence node`, asError, "write a list"},
 }

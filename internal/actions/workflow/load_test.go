@@ -231,3 +231,8 @@ concurrency: {group: h, queue: many}
 `)
 	expect(t, problems, "w.yml:7:36: …both queue: max and cancel-in-progress", `w.yml:8:32: …"many"; use single or max`)
 }
+
+func TestASectionOfTheWrongShapeGetsARemedy(t *testing.T) {
+	_, problems := load(workflow.Build, head+"      - run: x\n    strategy: ${{ fromJSON('{}') }}\n    env:\n")
+	expect(t, problems, "w.yml:7:15: …each may be an expression", "w.yml:8:9: …`NAME: value`")
+}
