@@ -185,3 +185,15 @@ func TestAServicesRefusalIsPassedOnUnlessItCouldRepeatASecret(t *testing.T) {
 		}
 	}
 }
+
+func TestUndeclaredPlaceholdersAndInheritedFieldsAreUsed(t *testing.T) {
+	mock := flowtest.NewMock(t, nil)
+	serve(t, "\nfunctions: [{name: f, operation: 'api.yaml#add'}]\nstates: [{name: s, type: operation, actions: [{functionRef: f}], end: true}]",
+		"api.yaml", `
+servers: [{url: '`+mock.URL+`'}]
+paths: {'/pots/{pot}': {post: {operationId: add, requestBody: {content: {application/json: {schema: {$ref: '#/order'}}}}}}}
+order: {allOf: [{$ref: '#/order'}, {properties: {cups: {type: integer}}}]}`).start(`{"pot":"red","cups":"2"}`)
+	if call := mock.Await(1)[0]; call.URL.Path != "/pots/red" || call.Text != `{"cups":2}` {
+		t.Errorf("got %s %s", call.URL, call.Text)
+	}
+}

@@ -139,7 +139,7 @@ func (e *Expr) Path(data any, scope *Scope) ([]any, error) {
 
 // CheckPath reports an expression that cannot select a place to write to.
 func (e *Expr) CheckPath() error {
-	if selector, ok := e.program.(*pathProgram); ok && (!selector.singular || selector.tail != nil) {
+	if selector, ok := e.program.(*pathProgram); ok && (!selector.singular || selector.tail != nil || selector.picked != nil) {
 		return fmt.Errorf("%s does not select a single place", quote(e.source))
 	}
 	return nil

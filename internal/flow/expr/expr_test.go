@@ -39,6 +39,7 @@ func TestStringsOfArguments(t *testing.T) {
 			"$[?(@.name contains 'nn')].age": `[20]`, "$[?(@.tags size 2)].age": `[20]`, "$[?(@.tags empty true)].age": `[]`,
 			"$[?(@.tags empty false)].age": `[20]`, "$[?(@.absent in [1])].age": `[]`, "$[?(@.name != '1 in [1]')].age": `[20]`,
 			"$.pets[*].n.sum()": `3`, "$..n.min()": `1`, "$..n.max()": `2`, "$..n.avg()": `1.5`, "$..n.stddev()": `0.5`, "$.tags.size()": `2`,
+			"$['name','age','none']": `{"age":20,"name":"Ann"}`, "$.pets[*]['n','m']": `[{"n":1},{"n":2}]`,
 			"$.tags.first()": `"a"`, "$.tags.last()": `"b"`, "$.tags.index(-2)": `"a"`, "$.pets[0].keys()": `["n"]`, "$.name has $.pets.length() pets": `"Ann has 2 pets"`,
 		},
 	} {

@@ -42,10 +42,6 @@ var updateOperators = []gojq.Operator{gojq.OpModify, gojq.OpUpdateAdd, gojq.OpUp
 
 func compileJQ(source string, known func(string) bool) (*jqProgram, error) {
 	query, err := gojq.Parse(source)
-	if err != nil && strings.Contains(source, "?//") {
-		// Kogito reads `.a?//1` as two operators.
-		query, err = gojq.Parse(strings.ReplaceAll(source, "?//", "? //"))
-	}
 	if err != nil && strings.Contains(source, `\(`) {
 		// Kogito reads `Hello \(.name)` as if it stood in quotes.
 		if quoted, quotedErr := gojq.Parse(`"` + source + `"`); quotedErr == nil {

@@ -19,6 +19,8 @@ type pathProgram struct {
 	segments  []*spec.Segment
 	variables []string
 	singular  bool
+	// picked lists the names of a final ['a','b'], of which Jayway makes one object.
+	picked []string
 	// tail is the function that ends the path, such as .sum(), or nil.
 	tail *jqProgram
 }
@@ -46,7 +48,43 @@ func compileJSONPath(source string, known func(string) bool) (*pathProgram, erro
 		}
 	}
 	p.segments, p.singular = parsed.Query().Segments(), parsed.Query().Singular() != nil
+	if last := len(p.segments) - 1; last >= 0 {
+		if p.picked = severalNames(p.segments[last]); p.picked != nil {
+			p.segments = p.segments[:last]
+			p.singular = spec.Query(true, p.segments...).Singular() != nil
+		}
+	}
 	return p, nil
+}
+
+func severalNames(segment *spec.Segment) (names []string) {
+	if segment.IsDescendant() || len(segment.Selectors()) < 2 {
+		return nil
+	}
+	for _, selector := range segment.Selectors() {
+		name, isName := selector.(spec.Name)
+		if !isName {
+			return nil
+		}
+		names = append(names, string(name))
+	}
+	return names
+}
+
+func pick(nodes []any, names []string) []any {
+	objects := []any{}
+	for _, node := range nodes {
+		if object, isObject := node.(value.Object); isObject {
+			kept := value.Object{}
+			for _, name := range names {
+				if member, found := object[name]; found {
+					kept[name] = member
+				}
+			}
+			objects = append(objects, kept)
+		}
+	}
+	return objects
 }
 
 func (p *pathProgram) standardize(source string) string {
@@ -91,7 +129,7 @@ func (p *pathProgram) eval(input any, variable func(string) any, guard *guard) (
 		root = value.With(object, "$"+name, variable(name))
 	}
 	nodes := []any{input}
-	if len(p.variables) > 0 && strings.HasPrefix(p.segments[0].String(), `["$`) {
+	if len(p.variables) > 0 && len(p.segments) > 0 && strings.HasPrefix(p.segments[0].String(), `["$`) {
 		nodes[0] = root
 	}
 	for _, segment := range p.segments {
@@ -103,6 +141,9 @@ func (p *pathProgram) eval(input any, variable func(string) any, guard *guard) (
 			selected = append(selected, selectFrom(segment, node, root)...)
 		}
 		nodes = selected
+	}
+	if p.picked != nil {
+		nodes = pick(nodes, p.picked)
 	}
 	if p.tail != nil {
 		return p.tail.eval(p.result(nodes), variable, guard)

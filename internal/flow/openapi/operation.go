@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -145,6 +146,7 @@ func describe(root, item part, method, path string) (*Operation, error) {
 	op.Server = cmp.Or(server(source), server(item), server(root), swaggerServer(root))
 	op.addParameters(source.at("parameters"))
 	op.addParameters(item.at("parameters"))
+	op.AddPlaceholders()
 	op.addSecurity(root, source)
 	for _, status := range source.at("responses").keys() {
 		if reply := source.at("responses", status); strings.HasPrefix(status, "2") {
@@ -189,6 +191,17 @@ func (op *Operation) addParameters(list part) {
 	}
 }
 
+var placeholder = regexp.MustCompile(`\{([^{}]+)\}`)
+
+// AddPlaceholders makes a parameter of each {name} in the path that has none, so that no placeholder is sent as it stands.
+func (op *Operation) AddPlaceholders() {
+	for _, groups := range placeholder.FindAllStringSubmatch(op.Path, -1) {
+		if !slices.ContainsFunc(op.Parameters, func(p Parameter) bool { return p.Name == groups[1] && p.In == InPath }) {
+			op.Parameters = append(op.Parameters, Parameter{Name: groups[1], In: InPath})
+		}
+	}
+}
+
 func (op *Operation) addBody(content part) error {
 	offered := content.keys()
 	for _, wanted := range []string{"json", "*/*", Form, "text/", "octet-stream"} {
@@ -204,9 +217,21 @@ func (op *Operation) addBody(content part) error {
 	return nil
 }
 
-func (op *Operation) addFields(schema part) {
-	for _, name := range schema.at("properties").keys() {
-		op.BodyFields[name] = schema.at("properties", name).StringAt("type")
+// addFields reads a schema and those that it extends through allOf, each once.
+func (op *Operation) addFields(first part) {
+	seen := map[*yamlfile.Node]bool{nil: true}
+	for queue := []part{first}; len(queue) > 0; queue = queue[1:] {
+		schema := queue[0]
+		if seen[schema.Node] {
+			continue
+		}
+		seen[schema.Node] = true
+		for _, name := range schema.at("properties").keys() {
+			op.BodyFields[name] = cmp.Or(op.BodyFields[name], schema.at("properties", name).StringAt("type"))
+		}
+		for _, index := range schema.at("allOf").keys() {
+			queue = append(queue, schema.at("allOf", index))
+		}
 	}
 }
 

@@ -47,10 +47,7 @@ func (c *compiler) function(written *model.Function) *Function {
 	return f
 }
 
-var (
-	restOperation = regexp.MustCompile(`^(?i)rest:(?:(get|head|post|put|patch|delete|options):)?((?:/|https?://).*)$`)
-	pathParameter = regexp.MustCompile(`\{([^{}]+)\}`)
-)
+var restOperation = regexp.MustCompile(`^(?i)rest:(?:(get|head|post|put|patch|delete|options):)?((?:/|https?://).*)$`)
 
 func (c *compiler) customFunction(f *Function) {
 	at := f.Below("operation")
@@ -75,9 +72,7 @@ func restCall(method, address string) *openapi.Operation {
 		end := strings.IndexAny(rest+"/", "/?")
 		op.Server, op.Path = scheme+"://"+rest[:end], rest[end:]
 	}
-	for _, groups := range pathParameter.FindAllStringSubmatch(op.Path, -1) {
-		op.Parameters = append(op.Parameters, openapi.Parameter{Name: groups[1], In: openapi.InPath})
-	}
+	op.AddPlaceholders()
 	if method == "POST" || method == "PUT" || method == "PATCH" {
 		op.BodyType = openapi.JSON
 	}
