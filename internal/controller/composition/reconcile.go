@@ -133,6 +133,9 @@ func (p *pass) save(ctx context.Context) error {
 	}
 	summarize(p.composition, p.facts).record(p.composition, p.Clock.Now())
 	if err := kit.UpdateStatus(ctx, p.api, p.stored, p.composition); err != nil {
+		if next := p.status.InFlightSynthesis; next != nil && next.Deferred && next.UUID != uuidOf(p.stored.Status.InFlightSynthesis) {
+			p.rollout.takeBack(next.Initialized.Time)
+		}
 		return err
 	}
 	p.noteWrite()

@@ -41,6 +41,15 @@ func (r *rollout) begin(now time.Time, cooldown time.Duration) bool {
 	return true
 }
 
+// takeBack ends a cooldown whose synthesis was never recorded, which would otherwise cost its Composition the turn.
+func (r *rollout) takeBack(started time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.last.Equal(started) {
+		r.last = time.Time{}
+	}
+}
+
 // rolloutTurn reports whether the cooldown is over and this Composition is the next in line.
 func (p *pass) rolloutTurn(ctx context.Context) (bool, error) {
 	if p.Cooldown == 0 {

@@ -3,7 +3,10 @@ package composition
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"io"
+	"net/http"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -391,6 +394,30 @@ func TestDeferredChangesRollOutOnePerCooldownInAFixedOrder(t *testing.T) {
 	expect(0, 3)
 	clock.step(time.Hour)
 	expect(0, 1, 3)
+}
+
+func TestAFailedWriteDoesNotUseUpTheTurnToRollOut(t *testing.T) {
+	w := newWorld(t, func(o *Options) { o.Cooldown = time.Hour })
+	deferred := configMapRef("in")
+	deferred.Defer = true
+	w.input("in", "1")
+	w.put("app", using(w.synthesizer(echoInput, refs(deferred)), "in"))
+	w.ready()
+	var refused atomic.Bool
+	w.intercept(func(request *http.Request, send func() error) error {
+		if request.Method == http.MethodPut && strings.HasSuffix(request.URL.Path, "/compositions/app/status") {
+			body, _ := request.GetBody()
+			if text, _ := io.ReadAll(body); bytes.Contains(text, []byte(v1.SynthesisDeferredInputModified)) && !refused.Swap(true) {
+				return errors.New("refused by the test")
+			}
+		}
+		return send()
+	})
+	w.input("in", "2")
+	w.awaitValue("app-out", "2")
+	if !refused.Load() {
+		t.Error("no write was refused")
+	}
 }
 
 func dependingOn(names ...string) func(*v1.Composition) {
