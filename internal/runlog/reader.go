@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 )
 
@@ -26,11 +25,7 @@ func (s *Store) Read(ctx context.Context, id ID, query Query, emit func(Line) er
 
 // read calls caughtUp before each wait for more lines.
 func (s *Store) read(ctx context.Context, id ID, query Query, emit func(Line) error, caughtUp func()) error {
-	path, err := s.file(id)
-	if err != nil {
-		return err
-	}
-	file, err := os.Open(path)
+	file, err := s.open(ctx, id)
 	if err != nil {
 		return err
 	}

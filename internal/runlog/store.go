@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 
+	"sluice.dev/sluice/internal/blob"
 	"sluice.dev/sluice/internal/limits"
 )
 
@@ -41,6 +42,8 @@ type Line struct {
 type Store struct {
 	dir     string
 	jobSize limits.Size
+	// archive may be nil.
+	archive blob.Store
 
 	mu      sync.Mutex
 	writers map[ID]*Writer
@@ -76,5 +79,5 @@ func (s *Store) Delete(kind, namespace, name string) error {
 	if err != nil {
 		return err
 	}
-	return os.RemoveAll(dir)
+	return errors.Join(os.RemoveAll(dir), s.deleteArchived(kind, namespace, name))
 }

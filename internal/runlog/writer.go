@@ -42,6 +42,9 @@ func (s *Store) Append(id ID) (*Writer, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := s.restore(id, path); err != nil {
+		return nil, fmt.Errorf("fetching the run's log: %w", err)
+	}
 	file, opening, err := openForAppend(path)
 	if err != nil {
 		return nil, fmt.Errorf("opening the run's log: %w", err)
@@ -140,6 +143,7 @@ func (w *Writer) Close() error {
 	close(w.grown)
 	w.grown = nil
 	w.mu.Unlock()
+	err = errors.Join(err, w.store.retire(w.id, w.file.Name()))
 
 	w.store.mu.Lock()
 	defer w.store.mu.Unlock()
