@@ -99,7 +99,7 @@ func fetch(ctx context.Context, url string, lim limits.Limits) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	response, err := http.DefaultClient.Do(request)
+	response, err := (&http.Client{Transport: lim.AllowedHosts.Guard(http.DefaultTransport)}).Do(request)
 	if err != nil {
 		return nil, err
 	}

@@ -79,6 +79,9 @@ func TargetOf(kind Kind, apiURL string, repository source.Address, credentials s
 		statuses: root + "/repos/" + url.PathEscape(owner) + "/" + url.PathEscape(name) + "/statuses/"}, nil
 }
 
+// URL is where statuses are sent. A redirect from it is never followed.
+func (t Target) URL() string { return t.statuses }
+
 func defaultAPI(kind Kind, repository source.Address, prefix string) string {
 	server := url.URL{Scheme: "https", Host: repository.Hostname()}
 	if repository.Web() {

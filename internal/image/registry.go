@@ -15,6 +15,8 @@ import (
 	oci "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
+	"sluice.dev/sluice/internal/limits"
 )
 
 // answerTimeout ends a request to a registry that accepts it and stays silent.
@@ -28,6 +30,8 @@ type Access struct {
 	CA string
 	// Insecure allows plain HTTP, which otherwise only loopback may use.
 	Insecure bool
+	// Hosts bounds where the registry, its token server and its redirects may lead.
+	Hosts limits.Hosts
 }
 
 func (a Access) nameOptions() []name.Option {
@@ -56,7 +60,7 @@ func (a Access) remoteOptions(ctx context.Context) ([]remote.Option, error) {
 	}
 	return []remote.Option{
 		remote.WithContext(ctx), remote.WithAuth(identity), remote.WithUserAgent("sluice"),
-		remote.WithTransport(encryptedOnly{connections, a.Insecure}),
+		remote.WithTransport(encryptedOnly{a.Hosts.Guard(connections), a.Insecure}),
 	}, nil
 }
 

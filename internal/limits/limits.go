@@ -24,6 +24,7 @@ const (
 	LogTailFlag          Flag = "max-log-tail"
 	InstanceStepsFlag    Flag = "max-instance-steps"
 	EvaluationTimeFlag   Flag = "max-evaluation-time"
+	AllowedHostsFlag     Flag = "allowed-hosts"
 )
 
 // Limits bounds what one file, request or run may cost. Start from Default.
@@ -38,6 +39,7 @@ type Limits struct {
 	LogTail          Size
 	InstanceSteps    int
 	EvaluationTime   time.Duration
+	AllowedHosts     Hosts
 }
 
 // Default returns the limits that apply when no flag is given.
@@ -70,6 +72,7 @@ func (l *Limits) AddFlags(flags *pflag.FlagSet, only ...Flag) {
 	all.Var(&l.LogTail, string(LogTailFlag), "how much of a log's end is kept in a run's status")
 	all.IntVar(&l.InstanceSteps, string(InstanceStepsFlag), l.InstanceSteps, "most steps of a workflow instance without a wait")
 	all.DurationVar(&l.EvaluationTime, string(EvaluationTimeFlag), l.EvaluationTime, "longest jq or CEL evaluation")
+	all.Var(&l.AllowedHosts, string(AllowedHostsFlag), "the only hosts that repositories, commit statuses, triggers, registries and definitions' files may name (default: any)")
 	if len(only) == 0 {
 		flags.AddFlagSet(all)
 	}

@@ -56,7 +56,11 @@ func (c *Cache) Mirror(remote Remote) (*Mirror, error) {
 	if address.Scheme == "file" && !c.options.AllowLocal {
 		return nil, Errorf(InvalidURL, "%s is a local path, which only an embedded control plane reads; use an https or ssh URL", remote)
 	}
-	dial, err := newDialer(address, remote.Credentials)
+	hosts := c.options.Limits.AllowedHosts
+	if err := hosts.Check(address.Scheme, address.Host); err != nil && address.Scheme != "file" {
+		return nil, Errorf(HostNotAllowed, "cannot read %s: %v", remote, err)
+	}
+	dial, err := newDialer(address, remote.Credentials, hosts)
 	if err != nil {
 		return nil, err
 	}

@@ -16,6 +16,7 @@ const (
 	InvalidPath          Reason = "InvalidPath"
 	AuthenticationFailed Reason = "AuthenticationFailed"
 	HostUntrusted        Reason = "HostUntrusted"
+	HostNotAllowed       Reason = "HostNotAllowed"
 	RepositoryNotFound   Reason = "RepositoryNotFound"
 	EmptyRepository      Reason = "EmptyRepository"
 	RefNotFound          Reason = "RefNotFound"

@@ -25,7 +25,7 @@ type session interface {
 // dialer opens a session that ends, at the latest, with its context.
 type dialer func(context.Context) (session, error)
 
-func newDialer(address Address, credentials Credentials) (dialer, error) {
+func newDialer(address Address, credentials Credentials, hosts limits.Hosts) (dialer, error) {
 	switch address.Scheme {
 	case "file":
 		return localDialer(address), nil
@@ -34,7 +34,7 @@ func newDialer(address Address, credentials Credentials) (dialer, error) {
 	case "ssh":
 		return sshDialer(address, credentials)
 	default:
-		return httpDialer(address, credentials)
+		return httpDialer(address, credentials, hosts)
 	}
 }
 
@@ -47,6 +47,9 @@ func (m *Mirror) explain(ctx context.Context, err error) error {
 	}
 	if exceeded, ok := errors.AsType[*limits.ExceededError](err); ok {
 		return exceeded
+	}
+	if refused, ok := errors.AsType[*limits.HostError](err); ok {
+		return Errorf(HostNotAllowed, "%s redirects elsewhere, and %v", m.remote, refused)
 	}
 	certificate, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {

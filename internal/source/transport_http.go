@@ -14,6 +14,8 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/transport"
 	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
+
+	"sluice.dev/sluice/internal/limits"
 )
 
 // HTTPClient returns a client that trusts the PEM certificates in ca beside the system's.
@@ -33,11 +35,12 @@ func HTTPClient(ca string) (*http.Client, error) {
 	return &http.Client{Transport: private}, nil
 }
 
-func httpDialer(address Address, credentials Credentials) (dialer, error) {
+func httpDialer(address Address, credentials Credentials, hosts limits.Hosts) (dialer, error) {
 	client, err := HTTPClient(credentials.CA)
 	if err != nil {
 		return nil, err
 	}
+	client.Transport = hosts.Guard(client.Transport)
 	plain := url.URL{Scheme: address.Scheme, Host: address.Host, Path: strings.TrimSuffix(address.Path, "/")}
 	return func(context.Context) (session, error) {
 		// A session rewrites its endpoint on a redirect, so each gets its own.

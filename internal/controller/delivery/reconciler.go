@@ -110,7 +110,7 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 	}
 	r.argo = newArgo(mgr, built, options)
 	options.Webhooks.HandleFunc("POST "+webhookPath("{namespace}", "{name}"), r.serveWebhook)
-	return errors.Join(mgr.Add(r.watchers), r.argo.connectIfInstalled(ctx), setupReporter(mgr, options.Clock))
+	return errors.Join(mgr.Add(r.watchers), r.argo.connectIfInstalled(ctx), setupReporter(mgr, options.Clock, options.Limits.AllowedHosts))
 }
 
 func backoff(longest time.Duration) workqueue.TypedRateLimiter[reconcile.Request] {

@@ -24,6 +24,7 @@ import (
 	"sluice.dev/sluice/internal/controller/gitsource"
 	"sluice.dev/sluice/internal/controller/kit"
 	"sluice.dev/sluice/internal/forge"
+	"sluice.dev/sluice/internal/limits"
 	"sluice.dev/sluice/internal/source"
 )
 
@@ -38,6 +39,7 @@ type reporter struct {
 	client client.Client
 	api    client.Reader
 	clock  clock.PassiveClock
+	hosts  limits.Hosts
 	// pauses maps a delivery's key to its pause.
 	pauses sync.Map
 }
@@ -50,8 +52,8 @@ type pause struct {
 	target forge.Target
 }
 
-func setupReporter(mgr manager.Manager, clock clock.PassiveClock) error {
-	r := &reporter{client: mgr.GetClient(), api: mgr.GetAPIReader(), clock: clock}
+func setupReporter(mgr manager.Manager, clock clock.PassiveClock, hosts limits.Hosts) error {
+	r := &reporter{client: mgr.GetClient(), api: mgr.GetAPIReader(), clock: clock, hosts: hosts}
 	return builder.ControllerManagedBy(mgr).Named("commit-status").
 		For(&v1.ProjectDelivery{}).
 		Watches(&v1.Release{}, handler.EnqueueRequestsFromMapFunc(owner)).
@@ -118,6 +120,9 @@ func (r *reporter) target(ctx context.Context, delivery *v1.ProjectDelivery) (fo
 	target, err := forge.TargetOf(forge.Kind(spec.Forge), spec.APIURL, address, credentials)
 	if err != nil {
 		return forge.Target{}, kit.Stalled(reasonInvalidSpec, fmt.Errorf("spec.commitStatus: %w", err))
+	}
+	if err := r.hosts.CheckURL(target.URL()); err != nil {
+		return forge.Target{}, kit.Stalled(string(source.HostNotAllowed), fmt.Errorf("spec.commitStatus: %w", err))
 	}
 	return target, nil
 }

@@ -55,5 +55,5 @@ func Setup(mgr manager.Manager, options Options) error {
 	if engines.runs, err = setupRuns(mgr, options, engines.instances, engines.laneChanged); err != nil {
 		return err
 	}
-	return errors.Join(engines.setup(mgr), setupWorkflows(mgr, options), trigger.Setup(mgr, options.Clock, options.WatchAsTenant))
+	return errors.Join(engines.setup(mgr), setupWorkflows(mgr, options), trigger.Setup(mgr, options.Clock, options.WatchAsTenant, options.Limits.AllowedHosts))
 }

@@ -26,6 +26,7 @@ import (
 	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/controller/kit"
 	"sluice.dev/sluice/internal/controller/supervisor"
+	"sluice.dev/sluice/internal/limits"
 )
 
 // maxBackoff is short because a trigger whose pass fails still has a schedule to keep.
@@ -37,6 +38,7 @@ type reconciler struct {
 	// watcher gives the client with which a namespace's objects are watched.
 	watcher func(namespace string) (dynamic.Interface, error)
 	web     *http.Client
+	hosts   limits.Hosts
 	clock   clock.PassiveClock
 	waker   supervisor.Waker
 	// lifetime ends the watches of Resource sources with the manager.
@@ -55,7 +57,7 @@ type memory struct {
 }
 
 // Setup adds the controller to mgr.
-func Setup(mgr manager.Manager, clock clock.PassiveClock, asTenant bool) error {
+func Setup(mgr manager.Manager, clock clock.PassiveClock, asTenant bool, hosts limits.Hosts) error {
 	watcher := func(namespace string) (dynamic.Interface, error) {
 		config := rest.CopyConfig(mgr.GetConfig())
 		if asTenant {
@@ -65,7 +67,7 @@ func Setup(mgr manager.Manager, clock clock.PassiveClock, asTenant bool) error {
 	}
 	lifetime, end := context.WithCancel(context.Background())
 	r := &reconciler{
-		api: mgr.GetClient(), reader: mgr.GetAPIReader(), watcher: watcher, web: newWebClient(), clock: clock,
+		api: mgr.GetClient(), reader: mgr.GetAPIReader(), watcher: watcher, web: newWebClient(), hosts: hosts, clock: clock,
 		lifetime: lifetime, memories: map[types.NamespacedName]*memory{},
 	}
 	return errors.Join(
@@ -188,7 +190,7 @@ func (p *pass) admit() bool {
 	if !p.trigger.Spec.Suspend {
 		p.conditions.Remove(v1.TriggerConditionSuspended)
 	}
-	switch err := validate(&p.trigger.Spec); {
+	switch err := errors.Join(validate(&p.trigger.Spec), checkHost(&p.trigger.Spec, p.hosts)); {
 	case p.trigger.DeletionTimestamp != nil:
 		p.conditions.NotReady(v1.TriggerReasonTerminating, "the trigger is being deleted")
 	case p.trigger.Spec.Suspend:

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/limits"
 )
 
 // validate finds what can be told from a spec alone.
@@ -121,6 +122,17 @@ func validateAction(spec *v1.PolicyTriggerSpec) error {
 func validateName(field, name, kind string) error {
 	if len(validation.IsDNS1123Subdomain(name)) > 0 {
 		return fmt.Errorf("spec.action.spec.%s is %q; give the name of a %s in this namespace", field, name, kind)
+	}
+	return nil
+}
+
+// checkHost need not mind redirects, which are never followed.
+func checkHost(spec *v1.PolicyTriggerSpec, hosts limits.Hosts) error {
+	if spec.Action == nil {
+		return nil
+	}
+	if err := hosts.CheckURL(spec.Action.Spec.URL); err != nil {
+		return fmt.Errorf("spec.action.spec.url: %w", err)
 	}
 	return nil
 }
