@@ -75,6 +75,10 @@ spec:
           status:
             description: ServerlessBuildStatus is a build's result.
             properties:
+              baseImage:
+                description: BaseImage is what the platform added the definition to.
+                  A change restarts the build.
+                type: string
               buildPhase:
                 description: BuildPhase is Pending, Succeeded, Failed, Interrupted
                   or Error.
@@ -142,11 +146,19 @@ spec:
               digest:
                 description: Digest is that of the definition that the phase is about.
                 type: string
+              image:
+                description: Image is what was pushed, by digest. Only a cluster builds
+                  one.
+                type: string
               observedGeneration:
                 description: ObservedGeneration is the generation of the spec that
                   this status describes.
                 format: int64
                 type: integer
+              repository:
+                description: Repository is where the platform sent it. A change restarts
+                  the build.
+                type: string
               workflowId:
                 description: WorkflowID names the workflow that the phase is about.
                 type: string

@@ -100,7 +100,8 @@ spec:
                         description: Insecure allows plain HTTP.
                         type: boolean
                       organization:
-                        description: Organization is the path below the address.
+                        description: Organization is the path below the address. The
+                          default is the namespace.
                         type: string
                       secret:
                         description: Secret names the Secret with the registry's credentials.
@@ -236,7 +237,8 @@ spec:
                         description: Insecure allows plain HTTP.
                         type: boolean
                       organization:
-                        description: Organization is the path below the address.
+                        description: Organization is the path below the address. The
+                          default is the namespace.
                         type: string
                       secret:
                         description: Secret names the Secret with the registry's credentials.

@@ -162,6 +162,47 @@ spec:
                 required:
                 - postgresql
                 type: object
+              podTemplate:
+                description: PodTemplate shapes the workflow's pods. It needs a cluster.
+                properties:
+                  container:
+                    description: Container shapes the one container of each pod.
+                    properties:
+                      image:
+                        description: Image is what the gitops profile deploys. No
+                          other profile takes one.
+                        type: string
+                      resources:
+                        description: Resources replace the default, which requests
+                          10m of CPU and 32Mi of memory.
+                        properties:
+                          limits:
+                            additionalProperties:
+                              anyOf:
+                              - type: integer
+                              - type: string
+                              pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                              x-kubernetes-int-or-string: true
+                            description: Limits are what it may use at most.
+                            type: object
+                          requests:
+                            additionalProperties:
+                              anyOf:
+                              - type: integer
+                              - type: string
+                              pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                              x-kubernetes-int-or-string: true
+                            description: Requests are what the container is sure to
+                              get.
+                            type: object
+                        type: object
+                    type: object
+                  replicas:
+                    description: Replicas is the number of pods. The default is 1.
+                    format: int32
+                    minimum: 1
+                    type: integer
+                type: object
               sink:
                 description: Sink receives the events that the workflow produces.
                 properties:

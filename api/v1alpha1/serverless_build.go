@@ -58,6 +58,15 @@ type ServerlessBuildStatus struct {
 	// Digest is that of the definition that the phase is about.
 	// +optional
 	Digest string `json:"digest,omitempty"`
+	// Image is what was pushed, by digest. Only a cluster builds one.
+	// +optional
+	Image string `json:"image,omitempty"`
+	// Repository is where the platform sent it. A change restarts the build.
+	// +optional
+	Repository string `json:"repository,omitempty"`
+	// BaseImage is what the platform added the definition to. A change restarts the build.
+	// +optional
+	BaseImage string `json:"baseImage,omitempty"`
 }
 
 // ServerlessBuildList is a list of ServerlessBuilds.

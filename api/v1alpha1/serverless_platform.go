@@ -65,7 +65,7 @@ type ServerlessRegistry struct {
 	// Address is the registry's host and port.
 	// +optional
 	Address string `json:"address,omitempty"`
-	// Organization is the path below the address.
+	// Organization is the path below the address. The default is the namespace.
 	// +optional
 	Organization string `json:"organization,omitempty"`
 	// Secret names the Secret with the registry's credentials.

@@ -1,6 +1,7 @@
 package v1alpha1
 
 import (
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 )
@@ -92,6 +93,40 @@ type ServerlessWorkflowSpec struct {
 	// Persistence keeps instances in PostgreSQL instead of the embedded store.
 	// +optional
 	Persistence *ServerlessPersistence `json:"persistence,omitempty"`
+	// PodTemplate shapes the workflow's pods. It needs a cluster.
+	// +optional
+	PodTemplate ServerlessPodTemplate `json:"podTemplate,omitzero"`
+}
+
+// ServerlessPodTemplate shapes a workflow's pods.
+type ServerlessPodTemplate struct {
+	// Replicas is the number of pods. The default is 1.
+	// +optional
+	// +kubebuilder:validation:Minimum=1
+	Replicas int32 `json:"replicas,omitempty"`
+	// Container shapes the one container of each pod.
+	// +optional
+	Container ServerlessContainer `json:"container,omitzero"`
+}
+
+// ServerlessContainer shapes a workflow's container.
+type ServerlessContainer struct {
+	// Image is what the gitops profile deploys. No other profile takes one.
+	// +optional
+	Image string `json:"image,omitempty"`
+	// Resources replace the default, which requests 10m of CPU and 32Mi of memory.
+	// +optional
+	Resources *ServerlessResources `json:"resources,omitempty"`
+}
+
+// ServerlessResources are a container's share of its node.
+type ServerlessResources struct {
+	// Requests are what the container is sure to get.
+	// +optional
+	Requests corev1.ResourceList `json:"requests,omitempty"`
+	// Limits are what it may use at most.
+	// +optional
+	Limits corev1.ResourceList `json:"limits,omitempty"`
 }
 
 // ServerlessConfigSource names one ConfigMap or one Secret.

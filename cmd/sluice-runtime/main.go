@@ -17,6 +17,6 @@ func main() {
 		Short: "Run Actions workflows and serve serverless workflows, with no control plane",
 	}
 	root.PersistentFlags().String(local.DataDirFlag, "", "folder for Sluice's state (default $SLUICE_DATA_DIR, else sluice in the XDG state folder)")
-	root.AddCommand(agentCommand(), local.RunCommand(), local.EvalCommand(), local.ServeCommand())
+	root.AddCommand(agentCommand(), packagedCommand(), local.RunCommand(), local.EvalCommand(), local.ServeCommand())
 	os.Exit(command.Execute(root))
 }

@@ -29,8 +29,8 @@ const noKnative = "Sluice does not resolve Knative objects"
 func convertSonataFlow(c *conversion) {
 	expandShorthands(c, "spec.flow")
 	c.refuse("spec.podTemplate.container.image", "it names a Quarkus image, whose code Sluice cannot see", "remove it if spec.flow is the whole workflow")
-	c.refuse("spec.podTemplate.container.env", "a workflow has no pod of its own to give variables to", "use spec.config or spec.configFrom of a ServerlessWorkflow")
-	c.refuse("spec.podTemplate", "a workflow has no pod of its own to shape", "remove the field")
+	c.refuse("spec.podTemplate.container.env", "a workflow takes properties, not variables", "use spec.config or spec.configFrom of a ServerlessWorkflow")
+	c.refuse("spec.podTemplate", "Sluice shapes a workflow's pods itself", "remove the field; a ServerlessWorkflow's spec.podTemplate takes replicas and container.resources")
 	c.refuse("spec.sink.ref", noKnative, "give the sink's address in spec.sink.uri")
 	c.refuse("spec.sources", noKnative, "remove it, and point the Trigger's subscriber at the workflow's address")
 	if isEmpty(c.get("spec.sink")) {

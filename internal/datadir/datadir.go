@@ -39,6 +39,8 @@ const (
 	Actions Entry = "actions"
 	// Flows holds the instances of serverless workflows.
 	Flows Entry = "flows"
+	// Clusters holds a data folder for each further cluster that a controller serves.
+	Clusters Entry = "clusters"
 	// Log is the control plane's own log.
 	Log Entry = "control-plane.log"
 
@@ -67,6 +69,9 @@ func Resolve(flag string) (Dir, error) {
 	path, err := filepath.Abs(path)
 	return Dir(path), err
 }
+
+// Member returns the data folder of a further cluster.
+func (d Dir) Member(name string) Dir { return Dir(d.Path(Clusters, name)) }
 
 // Path returns the path of an entry, or of something below it.
 func (d Dir) Path(entry Entry, below ...string) string {

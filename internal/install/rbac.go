@@ -45,7 +45,10 @@ func controllerRules(kinds []string) []rbacv1.PolicyRule {
 		allow([]string{"impersonate"}, "", "serviceaccounts"),
 		// Plans, inventories, credentials for git, and the tokens of pods.
 		allow(keeping, "", "secrets"),
-		allow(reading, "", "configmaps"),
+		// What runs a serverless workflow. Its garbage is collected through owner references.
+		allow(slices.Concat(reading, []string{"create", "update", "delete"}), "", "configmaps"),
+		allow(slices.Concat(reading, []string{"create", "update"}), "", "services"),
+		allow(slices.Concat(reading, []string{"create", "update", "patch"}), "apps", "deployments"),
 		allow(slices.Concat(reading, []string{"create", "delete", "deletecollection"}), "", "pods"),
 		// Kubernetes cannot limit a create to one name.
 		allow([]string{"create"}, "networking.k8s.io", "networkpolicies"),
@@ -80,7 +83,6 @@ func controllerRights(kinds []string) []client.Object {
 		&rbacv1.Role{ObjectMeta: meta(Namespace, controllerRole), Rules: []rbacv1.PolicyRule{
 			allow([]string{"create"}, "coordination.k8s.io", "leases"),
 			only(Name, allow([]string{"update"}, "coordination.k8s.io", "leases")),
-			only(Name, allow([]string{"get"}, "", "services")),
 		}},
 		&rbacv1.RoleBinding{ObjectMeta: meta(Namespace, controllerRole), RoleRef: roleRef("Role", controllerRole), Subjects: account(Namespace, Name)},
 		// This is only the way to the listener, which asks for a run's ticket.

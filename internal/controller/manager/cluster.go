@@ -20,11 +20,19 @@ type Cluster struct {
 	// Registry and InsecureRegistry are those of a namespace's default ServerlessPlatform.
 	Registry         string
 	InsecureRegistry bool
+	// Domain is the cluster's DNS domain.
+	Domain string
+	// Name is empty for the controller's own cluster.
+	Name string
+
+	bucket bucketSettings
 }
 
 // AddFlags binds what an administrator sets.
 func (c *Cluster) AddFlags(flags *pflag.FlagSet) {
 	c.Pods.AddFlags(flags)
+	c.bucket.addFlags(flags)
+	flags.StringVar(&c.Domain, "cluster-domain", "cluster.local", "the cluster's DNS `domain`, for the addresses of serverless workflows")
 	flags.StringVar(&c.StorageDir, "storage-dir", "", "`folder` for logs, artifacts and caches, which replicas may share (default: the data folder)")
 	flags.StringVar(&c.Registry, "registry", "", "`HOST:PORT` of the registry to which the default ServerlessPlatform pushes")
 	flags.BoolVar(&c.InsecureRegistry, "insecure-registry", false, "let the default ServerlessPlatform use plain HTTP")
@@ -46,5 +54,5 @@ func (c *Cluster) Check() error {
 	if c.InsecureRegistry && c.Registry == "" {
 		return errors.New("--insecure-registry needs --registry")
 	}
-	return c.Pods.Check()
+	return errors.Join(c.Pods.Check(), c.checkBucket())
 }

@@ -8,10 +8,13 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/pflag"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrl "sigs.k8s.io/controller-runtime/pkg/manager"
 
+	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/controller/serverless"
 	"sluice.dev/sluice/internal/controller/serverless/embedded"
+	"sluice.dev/sluice/internal/controller/serverless/pods"
 	"sluice.dev/sluice/internal/datadir"
 )
 
@@ -25,13 +28,31 @@ func (s *serverlessSystem) addFlags(flags *pflag.FlagSet) {
 }
 
 func (s *serverlessSystem) setup(_ context.Context, mgr ctrl.Manager, shared *services) error {
+	choose := serveHere
+	if shared.Cluster.InPods() {
+		choose = serveInPods
+	}
+	runtime, err := choose(mgr, shared)
+	if err != nil {
+		return err
+	}
+	return serverless.Setup(mgr, serverless.Options{Clock: shared.Clock, Runtime: runtime, Operator: s.operator, NoDefaults: shared.NoDefaults})
+}
+
+func serveInPods(mgr ctrl.Manager, shared *services) (serverless.Runtime, error) {
+	api, err := client.New(mgr.GetConfig(), client.Options{HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), FieldOwner: v1.FieldManager})
+	cluster := shared.Cluster
+	return pods.New(pods.Options{
+		API: api, RuntimeImage: cluster.Pods.RuntimeImage, Domain: cluster.Domain, Limits: shared.Limits,
+		Registry: v1.ServerlessRegistry{Address: cluster.Registry, Insecure: cluster.InsecureRegistry},
+	}), err
+}
+
+func serveHere(mgr ctrl.Manager, shared *services) (serverless.Runtime, error) {
 	runtime := embedded.New(embedded.Options{
 		Dir: shared.Dir.Path(datadir.Flows), URL: shared.URL, Limits: shared.Limits,
 		Log: slog.New(logr.ToSlogHandler(mgr.GetLogger().WithName("workflows"))),
 	})
 	shared.Public.Handle(embedded.Route, runtime)
-	if err := mgr.Add(runtime); err != nil {
-		return err
-	}
-	return serverless.Setup(mgr, serverless.Options{Clock: shared.Clock, Runtime: runtime, Operator: s.operator, NoDefaults: shared.NoDefaults})
+	return runtime, mgr.Add(runtime)
 }

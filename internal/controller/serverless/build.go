@@ -31,6 +31,8 @@ type buildReconciler struct{ *controllers }
 type buildOutcome struct {
 	phase   v1.ServerlessBuildPhase
 	message string
+	// image, repository and base are set on a cluster.
+	image, repository, base string
 }
 
 func (r buildReconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
@@ -48,6 +50,7 @@ func (r buildReconciler) Reconcile(ctx context.Context, request reconcile.Reques
 
 	after := build.DeepCopy()
 	after.Status.BuildPhase, after.Status.WorkflowID, after.Status.Digest = outcome.phase, build.Spec.WorkflowID, build.Spec.Digest
+	after.Status.Image, after.Status.Repository, after.Status.BaseImage = outcome.image, outcome.repository, outcome.base
 	succeeded := outcome.phase == v1.ServerlessBuildSucceeded
 	kit.Observe(&after.Status.CommonStatus, build.Generation, r.Clock.Now()).Set(v1.ConditionReady, succeeded, string(outcome.phase), outcome.message)
 	if err := kit.UpdateStatus(ctx, r.api, build, after); err != nil {
@@ -59,6 +62,8 @@ func (r buildReconciler) Reconcile(ctx context.Context, request reconcile.Reques
 			severity = corev1.EventTypeNormal
 		}
 		r.events.Eventf(after, nil, severity, string(outcome.phase), "Build", "%s", kit.Truncate(outcome.message, maxEventNote))
+	} else if outcome.repository != "" {
+		return kit.Result(recheck, nil) // nothing tells when a registry is back
 	}
 	return kit.Result(0, nil)
 }
@@ -67,7 +72,7 @@ func (r buildReconciler) run(ctx context.Context, build *v1.ServerlessBuild) (bu
 	workflow := &v1.ServerlessWorkflow{}
 	err := r.api.Get(ctx, client.ObjectKey{Namespace: build.Namespace, Name: build.Spec.WorkflowID}, workflow)
 	if apierrors.IsNotFound(err) {
-		return buildOutcome{v1.ServerlessBuildPending, "the ServerlessWorkflow " + build.Spec.WorkflowID + " does not exist"}, nil
+		return buildOutcome{phase: v1.ServerlessBuildPending, message: "the ServerlessWorkflow " + build.Spec.WorkflowID + " does not exist"}, nil
 	}
 	if err != nil {
 		return buildOutcome{}, err
@@ -85,9 +90,9 @@ func (r buildReconciler) run(ctx context.Context, build *v1.ServerlessBuild) (bu
 	case err != nil:
 		return buildOutcome{}, err
 	case source.Digest != build.Spec.Digest:
-		return buildOutcome{v1.ServerlessBuildInterrupted, "the workflow has changed since this build was asked for"}, nil
-	case !platformIsReady(platform):
-		return buildOutcome{v1.ServerlessBuildPending, awaitedPlatform(platform)}, nil
+		return buildOutcome{phase: v1.ServerlessBuildInterrupted, message: "the workflow has changed since this build was asked for"}, nil
+	case !platformIsReady(platform), r.cluster != nil && platform.Status.Platform.Registry == nil:
+		return buildOutcome{phase: v1.ServerlessBuildPending, message: awaitedPlatform(platform)}, nil
 	}
 	return r.compile(ctx, source, platform)
 }
@@ -101,17 +106,28 @@ func (r buildReconciler) compile(ctx context.Context, source Source, platform *v
 	defer cancel()
 	defer r.Clock.AfterFunc(timeout, cancel).Stop()
 
+	var outcome buildOutcome
 	err = r.Runtime.Build(bounded, source)
+	if settings := platform.Status.Platform; r.cluster != nil {
+		outcome.repository, outcome.base = Repository(settings, source.Workflow), settings.BaseImage
+		if err == nil {
+			outcome.image, err = r.cluster.Push(bounded, source, settings)
+		}
+	}
+	_, unpushed := errors.AsType[*PushError](err)
 	_, faulty := errors.AsType[*kit.StalledError](err)
 	switch {
 	case err == nil:
-		return buildOutcome{v1.ServerlessBuildSucceeded, "the definition is built"}, nil
+		outcome.phase, outcome.message = v1.ServerlessBuildSucceeded, "the definition is built"
 	case faulty:
-		return buildOutcome{v1.ServerlessBuildFailed, err.Error()}, nil
+		outcome.phase, outcome.message = v1.ServerlessBuildFailed, err.Error()
+	case unpushed:
+		outcome.phase, outcome.message = v1.ServerlessBuildPending, err.Error()
 	case ctx.Err() == nil && bounded.Err() != nil:
-		return buildOutcome{v1.ServerlessBuildError, fmt.Sprintf(
-			"the build took longer than %v; raise spec.platform.timeout of the platform %s, and delete the ServerlessBuild to try again", timeout, platform.Name)}, nil
+		outcome.phase, outcome.message = v1.ServerlessBuildError, fmt.Sprintf(
+			"the build took longer than %v; raise spec.platform.timeout of the platform %s, and delete the ServerlessBuild to try again", timeout, platform.Name)
 	default:
 		return buildOutcome{}, fmt.Errorf("building %s: %w", source.Workflow.Key(), err)
 	}
+	return outcome, nil
 }

@@ -22,6 +22,9 @@ const (
 	ReasonRedeployFailed       = "AttemptToRedeployFailed"
 	ReasonRunning              = "Running"
 	ReasonNeedsCluster         = "NeedsCluster"
+
+	ReasonNeedsDurableStore       = "NeedsDurableStore"
+	ReasonDeploymentIsUnavailable = "DeploymentIsUnavailable"
 )
 
 // recheck is a fallback: watches wake a workflow for all but a database that comes back.
@@ -52,6 +55,8 @@ type observation struct {
 	platform *v1.ServerlessPlatform
 	build    *v1.ServerlessBuild
 	deployed *Source
+	// inPods is set on a cluster.
+	inPods bool
 }
 
 type action int
@@ -69,23 +74,29 @@ type step struct {
 	state           v1.ServerlessState
 	reason, message string
 	// built is set once the present spec has been built.
-	built   bool
+	built bool
+	// rolling is set while new pods come up.
+	rolling bool
 	recheck time.Duration
 }
 
 func decide(seen observation, noDefaults bool) step {
-	switch profileOf(seen.workflow) {
-	case profileGitOps:
+	switch profile, wrongImage := profileOf(seen.workflow), checkImage(seen.workflow); {
+	case profile == profileGitOps && !seen.inPods:
 		return step{state: v1.ServerlessFailed, reason: ReasonNeedsCluster, message: fmt.Sprintf(
 			"the gitops profile deploys an image, which needs a cluster; remove the annotation %s to serve the definition here", v1.ServerlessProfileAnnotation)}
-	case profileDev:
+	case wrongImage != nil:
+		return step{state: v1.ServerlessFailed, reason: ReasonDeploymentFailure, message: wrongImage.Error()}
+	case profile != profileProd:
 		return step{action: deploy}
-	default:
 	}
 
 	phase := v1.ServerlessBuildPhase("")
 	if seen.build != nil && seen.build.Spec.Digest == seen.source.Digest && seen.build.Spec.WorkflowID == seen.workflow.Name {
 		phase = phaseOf(seen.build)
+		if phase != v1.ServerlessBuildPending && seen.inPods && platformIsReady(seen.platform) && builtElsewhere(seen) {
+			phase = v1.ServerlessBuildInterrupted
+		}
 	}
 	if phase == v1.ServerlessBuildFailed || phase == v1.ServerlessBuildError {
 		return step{state: v1.ServerlessFailed, reason: ReasonBuildFailed, message: readyMessage(seen.build.Status.CommonStatus)}
@@ -96,6 +107,9 @@ func decide(seen observation, noDefaults bool) step {
 	building := step{state: v1.ServerlessBuilding, reason: ReasonBuildIsRunning, message: "the definition is being built"}
 	switch {
 	case phase == v1.ServerlessBuildPending:
+		if status := seen.build.Status; status.Digest == seen.source.Digest && status.Repository != "" {
+			building.message = readyMessage(status.CommonStatus)
+		}
 		return building
 	case phase != v1.ServerlessBuildSucceeded:
 		building.action = startBuild

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -17,7 +18,9 @@ import (
 
 const (
 	defaultBuildTimeout = 5 * time.Minute
-	standardVersion     = "v0.8"
+	// defaultsRefresh is how often a cluster is asked for its own registry.
+	defaultsRefresh = time.Minute
+	standardVersion = "v0.8"
 	// conditionImages refuses the settings that only a cluster can honour.
 	conditionImages = "Images"
 )
@@ -87,7 +90,33 @@ func (r platformReconciler) Reconcile(ctx context.Context, request reconcile.Req
 	}
 	after := platform.DeepCopy()
 	advancePlatform(after, chosen, r.Clock.Now())
-	return kit.Result(0, kit.UpdateStatus(ctx, r.api, platform, after))
+	if r.cluster == nil {
+		return kit.Result(0, kit.UpdateStatus(ctx, r.api, platform, after))
+	}
+	if err := r.cluster.DefaultSettings(ctx, &after.Status.Platform); err != nil {
+		return kit.Result(0, err)
+	}
+	judgeForCluster(after, r.Clock.Now())
+	// The two judgements may flip Ready and flip it back, which is no transition.
+	if was, is := meta.FindStatusCondition(platform.Status.Conditions, v1.ConditionReady), meta.FindStatusCondition(after.Status.Conditions, v1.ConditionReady); was != nil && was.Status == is.Status {
+		is.LastTransitionTime = was.LastTransitionTime
+	}
+	return kit.Result(defaultsRefresh, kit.UpdateStatus(ctx, r.api, platform, after))
+}
+
+// judgeForCluster asks for a registry, where the control plane would refuse one.
+func judgeForCluster(platform *v1.ServerlessPlatform, now time.Time) {
+	status := &platform.Status
+	conditions := kit.Observe(&status.CommonStatus, platform.Generation, now)
+	conditions.Remove(conditionImages)
+	switch registry := status.Platform.Registry; {
+	case status.Phase != v1.ServerlessPlatformReady:
+	case registry == nil || registry.Address == "":
+		status.Phase = v1.ServerlessPlatformError
+		conditions.NotReady(string(status.Phase), "there is no registry to push to; set spec.platform.registry.address, or install Sluice with --registry")
+	default:
+		conditions.Ready(string(status.Phase), "workflows are pushed to "+registry.Address+" and run in pods")
+	}
 }
 
 // advancePlatform takes one step. The status write wakes the next.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -40,6 +41,8 @@ type Options struct {
 
 type controllers struct {
 	Options
+	// cluster is the Runtime again if workflows run in pods, and otherwise nil.
+	cluster    ClusterRuntime
 	api        client.Client
 	uncached   client.Reader
 	events     events.EventRecorder
@@ -52,6 +55,7 @@ func Setup(mgr manager.Manager, options Options) error {
 		Options: options, api: mgr.GetClient(), uncached: mgr.GetAPIReader(), events: mgr.GetEventRecorder(v1.FieldManager),
 		references: references{read: map[types.NamespacedName]sets.Set[reference]{}},
 	}
+	c.cluster, _ = options.Runtime.(ClusterRuntime)
 	// A namespace's platforms and locks bear on everything in it.
 	build := func(object client.Object, list client.ObjectList) *builder.Builder {
 		isLock := predicate.NewPredicateFuncs(func(lease client.Object) bool { return strings.HasSuffix(lease.GetName(), lockSuffix) })
@@ -61,12 +65,18 @@ func Setup(mgr manager.Manager, options Options) error {
 			Watches(&coordinationv1.Lease{}, c.wakeNamespace(list), builder.WithPredicates(isLock, predicate.GenerationChangedPredicate{}))
 	}
 	sameName := &handler.EnqueueRequestForObject{}
+	workflows := build(&v1.ServerlessWorkflow{}, &v1.ServerlessWorkflowList{})
+	if c.cluster != nil {
+		for _, owned := range []client.Object{&appsv1.Deployment{}, &corev1.Service{}, &corev1.Secret{}, &corev1.ConfigMap{}} {
+			workflows = workflows.Owns(owned, builder.OnlyMetadata)
+		}
+	}
 	return errors.Join(
 		build(&v1.ServerlessPlatform{}, &v1.ServerlessPlatformList{}).Complete(platformReconciler{c}),
 		build(&v1.ServerlessBuild{}, &v1.ServerlessBuildList{}).
 			Watches(&v1.ServerlessWorkflow{}, sameName).
 			Complete(buildReconciler{c}),
-		build(&v1.ServerlessWorkflow{}, &v1.ServerlessWorkflowList{}).
+		workflows.
 			Watches(&v1.ServerlessBuild{}, sameName).
 			WatchesMetadata(&corev1.ConfigMap{}, c.wakeReaders(configMap)).
 			WatchesMetadata(&corev1.Secret{}, c.wakeReaders(secret)).

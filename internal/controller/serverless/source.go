@@ -24,6 +24,9 @@ type Source struct {
 	// Fields are those of the definition that annotations set.
 	Fields map[string]string `json:"fields,omitempty"`
 	Dev    bool              `json:"dev,omitempty"`
+	// Image and PullSecret say what the pods of a cluster run. The digest does not cover them.
+	Image      string `json:"image,omitempty"`
+	PullSecret string `json:"pullSecret,omitempty"`
 }
 
 var annotatedFields = map[string]string{

@@ -20,12 +20,17 @@ const (
 func afterDeploy(source Source, err error) step {
 	next := step{built: true, recheck: recheck}
 	stalled, isStalled := errors.AsType[*kit.StalledError](err)
+	rollout, handedOver := errors.AsType[*RolloutError](err)
 	switch {
 	case err == nil:
 		return step{state: v1.ServerlessRunning, reason: ReasonRunning, message: "the workflow answers at its address", built: true}
+	case handedOver && rollout.Reason == "":
+		next.state, next.reason, next.rolling = v1.ServerlessDeploying, ReasonWaitingForDeployment, true
+	case handedOver:
+		next.state, next.reason = v1.ServerlessFailed, rollout.Reason
 	case isStalled:
 		next.state, next.reason = v1.ServerlessFailed, stalled.Reason
-		next.built = !source.Dev || stalled.Reason != ReasonBuildFailed
+		next.built = !source.Dev && !source.IsGitOps() || stalled.Reason != ReasonBuildFailed
 	case source.Dev:
 		next.state, next.reason = v1.ServerlessFailed, ReasonDeploymentFailure
 	default:
@@ -78,9 +83,9 @@ func record(workflow *v1.ServerlessWorkflow, source Source, next step, answering
 	switch {
 	case !next.built:
 		conditions.Set(v1.ServerlessConditionBuilt, false, next.reason, next.message)
-	case source.Dev:
+	case source.Dev || source.IsGitOps():
 		status.Applied = source.Digest
-		conditions.Set(v1.ServerlessConditionBuilt, true, ReasonBuildSkipped, "the dev profile needs no ServerlessBuild")
+		conditions.Set(v1.ServerlessConditionBuilt, true, ReasonBuildSkipped, "the "+string(profileOf(workflow))+" profile needs no ServerlessBuild")
 	default:
 		status.Applied = source.Digest
 		conditions.Set(v1.ServerlessConditionBuilt, true, ReasonBuildSuccessful, "the definition is built")

@@ -2,9 +2,11 @@ package serverless
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -50,16 +52,34 @@ func (r workflowReconciler) Reconcile(ctx context.Context, request reconcile.Req
 		return kit.Result(0, err)
 	}
 	after, now := workflow.DeepCopy(), r.Clock.Now()
-	next = countRecovery(after, next, now)
+	next = countRecovery(after, stillRecovering(workflow, next), now)
 	record(after, seen.source, next, answering, now)
 	if answering.err != nil && !seen.source.Dev {
 		next.recheck = recheck
 	}
-	return kit.Result(next.recheck, client.IgnoreNotFound(kit.UpdateStatus(ctx, r.api, workflow, after)))
+	if err := kit.UpdateStatus(ctx, r.api, workflow, after); err != nil {
+		return kit.Result(0, client.IgnoreNotFound(err))
+	}
+	r.announce(workflow, after, next)
+	if r.cluster != nil && after.Status.RecoverFailureAttempts > workflow.Status.RecoverFailureAttempts {
+		err = r.cluster.Restart(ctx, seen.source.Workflow)
+	}
+	return kit.Result(next.recheck, err)
+}
+
+// announce records an event when a version takes over or fails.
+func (r workflowReconciler) announce(before, after *v1.ServerlessWorkflow, next step) {
+	if before.Status.Condition == next.state && before.Status.Serving == after.Status.Serving {
+		return
+	}
+	severity := map[v1.ServerlessState]string{v1.ServerlessRunning: corev1.EventTypeNormal, v1.ServerlessFailed: corev1.EventTypeWarning}[next.state]
+	if severity != "" {
+		r.events.Eventf(after, nil, severity, next.reason, "Deploy", "%s", kit.Truncate(next.message, maxEventNote))
+	}
 }
 
 func (r workflowReconciler) observe(ctx context.Context, workflow *v1.ServerlessWorkflow, all platforms) (seen observation, err error) {
-	seen = observation{workflow: workflow, platform: all.chosen(r.Operator)}
+	seen = observation{workflow: workflow, platform: all.chosen(r.Operator), inPods: r.cluster != nil}
 	if seen.source, err = sourceOf(workflow); err != nil {
 		return seen, err
 	}
@@ -82,10 +102,13 @@ func (r workflowReconciler) observe(ctx context.Context, workflow *v1.Serverless
 func (r workflowReconciler) act(ctx context.Context, seen observation, next step) (step, serving, error) {
 	var answering serving
 	if next.action == deploy {
-		answering = r.serve(ctx, seen.source, seen.platform)
+		answering = r.serve(ctx, withImage(seen), seen.platform)
 		next = afterDeploy(seen.source, answering.err)
 	}
-	if seen.deployed != nil && answering.Digest == "" {
+	if _, handedOver := errors.AsType[*RolloutError](answering.err); handedOver {
+		served, _ := r.Runtime.Serving(seen.source.Workflow)
+		answering = serving{Served: served}
+	} else if seen.deployed != nil && answering.Digest == "" {
 		if answering.err == nil || seen.deployed.Digest != seen.source.Digest {
 			answering = r.serve(ctx, *seen.deployed, seen.platform)
 		}

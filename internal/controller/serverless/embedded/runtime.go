@@ -141,6 +141,9 @@ func (d *deployment) start(ctx context.Context) error {
 		wanted.Sink = sink.URI
 	}
 	d.warnings = wanted.Warnings()
+	if d.source.Spec.PodTemplate != (v1.ServerlessPodTemplate{}) {
+		d.warnings = append(d.warnings, "only a cluster can honour spec.podTemplate; here the control plane serves the workflow")
+	}
 	if err := d.service.host.Deploy(ctx, wanted); err != nil {
 		return kit.Stalled(serverless.ReasonDeploymentFailure, err)
 	}
