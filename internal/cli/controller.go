@@ -24,6 +24,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
 
 	"sluice.dev/sluice/internal/cli/exit"
+	"sluice.dev/sluice/internal/controller/fleet"
 	"sluice.dev/sluice/internal/controller/leader"
 	"sluice.dev/sluice/internal/controller/manager"
 	"sluice.dev/sluice/internal/datadir"
@@ -40,6 +41,9 @@ type controllerFlags struct {
 	set      *pflag.FlagSet
 	settings *manager.Settings
 	cluster  manager.Cluster
+	// clusters are the values of --cluster, and members what they come to.
+	clusters []string
+	members  map[string]*rest.Config
 
 	listen, advertise, service, url string
 	lease                           time.Duration
@@ -50,12 +54,13 @@ type controllerFlags struct {
 // The flags of each executor. --runtime-image chooses pods.
 var (
 	processFlags = []string{"sandbox", "sandbox-read", "sandbox-write"}
-	podFlags     = []string{"job-image", "job-cpu", "job-memory", "pod-security", "pod-schedule-timeout"}
+	podFlags     = []string{"job-image", "job-cpu", "job-memory", "pod-security", "pod-schedule-timeout", "registry", "insecure-registry", "cluster-domain"}
 )
 
 func bindControllerFlags(flags *pflag.FlagSet) *controllerFlags {
 	f := &controllerFlags{set: flags, settings: manager.NewSettings(flags)}
 	f.cluster.AddFlags(flags)
+	flags.StringArrayVar(&f.clusters, "cluster", nil, "serve a further cluster, given as `NAME=KUBECONFIG` (repeatable)")
 	flags.StringVar(&f.listen, "listen", "127.0.0.1:"+strconv.Itoa(install.Port), "address for pods, webhooks, logs, metrics and health checks")
 	flags.StringVar(&f.advertise, "advertise", "", "`IP` at which pods and other replicas reach this one (default: that of --listen)")
 	flags.StringVar(&f.service, "service", "", "`name` of the Service by which pods reach any replica (default: they reach this one)")
@@ -99,7 +104,13 @@ processes, which suits an API server that has no nodes.`,
 	flags := bindControllerFlags(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		config, err := a.controllerConfig()
+		if errors.Is(err, errNoHome) && len(flags.clusters) > 0 {
+			err = flags.checkHomeless()
+		}
 		if err = errors.Join(err, flags.check()); err != nil {
+			return exit.Usage(err)
+		}
+		if flags.members, err = a.memberConfigs(flags.clusters); err != nil {
 			return exit.Usage(err)
 		}
 		options := &slog.HandlerOptions{Level: flags.logLevel}
@@ -121,9 +132,26 @@ processes, which suits an API server that has no nodes.`,
 		if a.kubeconfig != "" {
 			flags.cluster.Hidden = append(flags.cluster.Hidden, a.kubeconfig)
 		}
+		// One cluster's steps must not read another's credentials or files.
+		for _, entry := range flags.clusters {
+			_, file, _ := strings.Cut(entry, "=")
+			flags.cluster.Hidden = append(flags.cluster.Hidden, file)
+		}
 		return runReplica(cmd.Context(), config, dir, flags)
 	}
 	return cmd
+}
+
+var errNoHome = errors.New("this is not a pod with a service account; name a cluster with --kubeconfig, --context or --cluster, or use `sluice up`")
+
+// checkHomeless refuses what a controller that serves only the clusters of --cluster has no place to look up.
+func (f *controllerFlags) checkHomeless() error {
+	for _, name := range []string{"service", "s3-secret"} {
+		if f.set.Changed(name) {
+			return fmt.Errorf("--%s names an object of the controller's own cluster; give --kubeconfig too", name)
+		}
+	}
+	return nil
 }
 
 func (a *app) controllerConfig() (*rest.Config, error) {
@@ -136,13 +164,13 @@ func (a *app) controllerConfig() (*rest.Config, error) {
 	}
 	config, err := rest.InClusterConfig()
 	if err != nil {
-		return nil, errors.New("this is not a pod with a service account; name a cluster with --kubeconfig or --context, or use `sluice up`")
+		return nil, errNoHome
 	}
 	config.QPS = -1 // the API server's own fairness rules pace us
 	return config, nil
 }
 
-// runReplica serves from the start, and runs the controllers while it leads.
+// runReplica serves from the start, and runs the controllers while it leads. With no config it serves only the clusters of --cluster.
 func runReplica(ctx context.Context, config *rest.Config, dir datadir.Dir, flags *controllerFlags) error {
 	front, err := listener.Open(flags.listen)
 	if err != nil {
@@ -160,15 +188,33 @@ func runReplica(ctx context.Context, config *rest.Config, dir datadir.Dir, flags
 			return err
 		}
 	}
+	if err := flags.cluster.OpenBucket(ctx, config); err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	// A registry wants the same labels on every series of a name, and only members have a cluster label.
+	memberMetrics := prometheus.NewRegistry()
+	members, err := startFleet(ctx, config, dir, flags, memberMetrics)
+	if err != nil {
+		return err
+	}
+	if config == nil {
+		front.Public.Handle(fleet.Route, members)
+		front.MarkReady()
+		members.Wait()
+		return nil
+	}
 	election, err := leader.New(config, leader.Options{Namespace: pods.Namespace, Name: install.Name, Address: address, Lease: flags.lease})
 	if err != nil {
 		return err
 	}
 	leading := prometheus.NewGauge(prometheus.GaugeOpts{Name: "sluice_leader", Help: "1 on the replica that runs the controllers."})
-	own, err := metricsRoute(config)
+	own, err := metricsRoute(config, prometheus.Gatherers{metrics.Registry, memberMetrics})
 	if err = errors.Join(err, metrics.Registry.Register(leading), metrics.Registry.Register(pod.Metrics)); err != nil {
 		return err
 	}
+	own.Handle(fleet.Route, members)
 	front.Join(listener.Replica{Own: own, Following: election.Following, Leader: election})
 
 	slog.Info("waiting to lead", "version", version.Get().Version, "address", address)
@@ -184,6 +230,9 @@ func runReplica(ctx context.Context, config *rest.Config, dir datadir.Dir, flags
 			return nil
 		})
 	})
+	if ctx.Err() != nil && !errors.Is(err, leader.ErrLost) {
+		members.Wait() // so that they give up their leases
+	}
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		return nil
 	}
@@ -207,7 +256,7 @@ func serviceURL(ctx context.Context, config *rest.Config, namespace, name string
 }
 
 // metricsRoute serves /metrics to those whom the cluster's RBAC lets get that path.
-func metricsRoute(config *rest.Config) (*http.ServeMux, error) {
+func metricsRoute(config *rest.Config, gatherer prometheus.Gatherer) (*http.ServeMux, error) {
 	web, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, err
@@ -216,7 +265,7 @@ func metricsRoute(config *rest.Config) (*http.ServeMux, error) {
 	if err != nil {
 		return nil, err
 	}
-	handler, err := guard(logr.FromSlogHandler(slog.Default().Handler()), promhttp.HandlerFor(metrics.Registry, promhttp.HandlerOpts{}))
+	handler, err := guard(logr.FromSlogHandler(slog.Default().Handler()), promhttp.HandlerFor(gatherer, promhttp.HandlerOpts{}))
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"sluice.dev/sluice/internal/cli/exit"
+	"sluice.dev/sluice/internal/controller/fleet"
 	"sluice.dev/sluice/internal/install"
 )
 
@@ -102,6 +104,12 @@ func completeInstall(cmd *cobra.Command, options *install.Options, controller *c
 	if controller.set.NArg() > 0 {
 		return fmt.Errorf("the controller takes no argument such as %q", controller.set.Arg(0))
 	}
+	if controller.set.Changed("cluster") {
+		return errors.New("the controller's pod cannot read the files of --cluster; put each kubeconfig in a Secret of " + install.Namespace + " with the label " + fleet.SecretLabel + "=true")
+	}
+	if controller.set.Changed("s3-url") && (options.VolumeClaim != "" || !controller.set.Changed("s3-secret")) {
+		return errors.New("--s3-url needs --s3-secret, and takes the place of --volume-claim")
+	}
 	for _, name := range []string{"listen", "advertise", "service", "storage-dir", "runtime-image"} {
 		if controller.set.Changed(name) {
 			return fmt.Errorf("the controller's --%s is set by install; remove it from after --", name)
@@ -113,8 +121,8 @@ func completeInstall(cmd *cobra.Command, options *install.Options, controller *c
 func reportInstall(cmd *cobra.Command, options install.Options) {
 	if options.Image != "" {
 		fmt.Fprintf(cmd.OutOrStdout(), "Sluice is ready in the namespace %s.\n", install.Namespace)
-		if options.VolumeClaim == "" {
-			warn(cmd.ErrOrStderr(), "logs, artifacts and caches on the controller's own disk end with its pod; keep them with --volume-claim")
+		if options.VolumeClaim == "" && !slices.ContainsFunc(options.Flags, func(flag string) bool { return strings.HasPrefix(flag, "--s3-url") }) {
+			warn(cmd.ErrOrStderr(), "logs, artifacts and caches on the controller's own disk end with its pod; keep them with --volume-claim, or in S3")
 		}
 	}
 	if len(options.Tenants) > 0 {

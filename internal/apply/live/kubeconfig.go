@@ -58,3 +58,6 @@ func outsideReference(config *clientcmdapi.Config) string {
 	}
 	return ""
 }
+
+// RemoteConfig reads the kubeconfig of an Access that Kubeconfig made. It refuses one that names a program or a file.
+func (a Access) RemoteConfig() (*rest.Config, error) { return remoteConfig([]byte(a.kubeconfig)) }

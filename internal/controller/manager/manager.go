@@ -11,9 +11,11 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	ctrl "sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"sluice.dev/sluice/internal/blob"
+	"sluice.dev/sluice/internal/controller/announce"
 	"sluice.dev/sluice/internal/controller/kit"
 	"sluice.dev/sluice/internal/datadir"
 	"sluice.dev/sluice/internal/limits"
@@ -81,7 +83,11 @@ type services struct {
 
 // Run runs the controllers until ctx ends, and calls ready once they have started.
 func Run(ctx context.Context, config *rest.Config, settings *Settings, host Host, ready func() error) error {
-	mgr, err := ctrl.New(config, kit.ManagerOptions())
+	options := kit.ManagerOptions()
+	if host.Cluster != nil && host.Cluster.Name != "" {
+		options.Logger = log.Log.WithValues("cluster", host.Cluster.Name)
+	}
+	mgr, err := ctrl.New(config, options)
 	if err != nil {
 		return fmt.Errorf("preparing the controllers: %w", err)
 	}
@@ -90,12 +96,15 @@ func Run(ctx context.Context, config *rest.Config, settings *Settings, host Host
 		Clock:      clock.RealClock{},
 		Limits:     settings.Limits,
 		NoDefaults: settings.NoDefaults,
-		Blobs:      blob.Folder(host.kept(datadir.Blobs)),
+		Blobs:      host.blobs(),
 	}
 	for _, system := range settings.systems {
 		if err := system.setup(ctx, mgr, shared); err != nil {
 			return err
 		}
+	}
+	if err := announce.Setup(ctx, mgr); err != nil {
+		return err
 	}
 	if host.Metrics != nil {
 		objects := census{cache: mgr.GetCache()}

@@ -53,7 +53,7 @@ func (s *runSystem) setup(ctx context.Context, mgr ctrl.Manager, shared *service
 	shared.Mirrors = source.NewCache(source.Options{
 		Dir: shared.Dir.Path(datadir.Mirrors), Timeout: s.sourceTimeout, Limits: shared.Limits, AllowLocal: shared.Embedded,
 	})
-	shared.Logs = runlog.NewStore(shared.kept(datadir.RunLogs), shared.Limits)
+	shared.Logs = shared.runLogs(shared.Limits)
 	engine := s.actions
 	engine.Blobs, engine.Limits, engine.Builtins, engine.ActionsDir = shared.Blobs, shared.Limits, shared.Builtins, shared.Dir.Path(datadir.Actions)
 	if shared.Cluster != nil {
@@ -111,7 +111,7 @@ func (s *runSystem) openSandbox(host Host) (*sandbox.Sandbox, error) {
 	options := s.sandbox
 	options.Hidden = []string{string(host.Dir)}
 	if host.Cluster != nil {
-		options.Hidden = append(append(options.Hidden, host.Cluster.Hidden...), host.kept(datadir.Blobs), host.kept(datadir.RunLogs))
+		options.Hidden = append(append(options.Hidden, host.Cluster.Hidden...), host.kept(datadir.Blobs), host.kept(datadir.RunLogs), host.kept(datadir.Clusters))
 	}
 	box, err := sandbox.New(options)
 	switch {

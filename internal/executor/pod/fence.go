@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"strings"
 	"sync"
 	"time"
 
@@ -41,7 +42,7 @@ func (e *Executor) ensurePolicy(ctx context.Context, namespace string) error {
 	controller := networkingac.NetworkPolicyPeer().
 		WithNamespaceSelector(metav1ac.LabelSelector().WithMatchLabels(map[string]string{corev1.LabelMetadataName: e.options.Namespace})).
 		WithPodSelector(metav1ac.LabelSelector().WithMatchLabels(ControllerLabels()))
-	if e.options.URL == "http://"+e.options.Address {
+	if strings.HasPrefix(e.options.URL+"/", "http://"+e.options.Address+"/") {
 		// With no Service the controller need not be a pod.
 		controller = networkingac.NetworkPolicyPeer().WithIPBlock(networkingac.IPBlock().WithCIDR(netip.PrefixFrom(own.Addr(), own.Addr().BitLen()).String()))
 	}
