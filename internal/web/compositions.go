@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
@@ -36,9 +35,7 @@ func (v *visit) composition(ctx context.Context) (page, error) {
 		return page{}, err
 	}
 	view := compositionView{Composition: composition, Pending: operate.Stage{Composition: composition}.Pending()}
-	if owner := metav1.GetControllerOf(composition); owner != nil && owner.Kind == "ProjectDelivery" {
-		view.Delivery, view.Stage = owner.Name, composition.Annotations[v1.StageAnnotation]
-	}
+	view.Delivery, view.Stage = deliveryOf(composition), composition.Annotations[v1.StageAnnotation]
 	if applied := composition.Status.Applied; applied != nil {
 		var planned []plan.Object
 		if running, err := plan.NewStore(v.user, v.user).Load(ctx, v.key.Namespace, applied.Plan.PlanRef); err != nil {

@@ -19,6 +19,16 @@ func deliveryKinds() []client.ObjectList {
 	return []client.ObjectList{&v1.ProjectDeliveryList{}, &v1.BuildRunList{}, &v1.ReleaseList{}}
 }
 
+// deliveryOf names the delivery that owns an object, if one does.
+func deliveryOf(object client.Object) string {
+	for _, owner := range object.GetOwnerReferences() {
+		if owner.Kind == "ProjectDelivery" {
+			return owner.Name
+		}
+	}
+	return ""
+}
+
 func shortRef(ref string) string {
 	return strings.TrimPrefix(strings.TrimPrefix(ref, "refs/heads/"), "refs/tags/")
 }
@@ -83,8 +93,10 @@ func (v *visit) delivery(ctx context.Context) (page, error) {
 	slices.Reverse(history)
 	view.Releases = tableOf(history)
 	_, err = delivery.RetrySubject(project)
-	view.CanRetry = err == nil && !project.Spec.Suspend
-	view.CanCancel = delivery.Unfinished(&project.Status) != nil || project.Status.Release != nil && !project.Status.Release.Phase.Finished()
+	// Both act on the newest commit, so the page of an earlier one offers neither.
+	view.CanRetry = !view.Past && err == nil && !project.Spec.Suspend
+	latest := project.Status.Release
+	view.CanCancel = !view.Past && (delivery.Unfinished(&project.Status) != nil || latest != nil && !latest.Phase.Finished())
 	return page{Template: "delivery", Title: project.Name, Section: "deliveries", Data: view, follows: append(deliveryKinds(), &v1.CompositionList{})}, nil
 }
 

@@ -5,6 +5,8 @@ import (
 	"context"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+
 	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/controller/delivery"
 	"sluice.dev/sluice/internal/timeline"
@@ -19,6 +21,35 @@ type pipeline struct {
 	Stations []station
 	// Awaiting names the stage that waits for an approval.
 	Awaiting string
+}
+
+// heldByRelease reports whether it is the Release that keeps the commit from being delivered.
+func (p pipeline) heldByRelease() bool {
+	phase := p.Delivery.Status.Phase
+	if p.Release == nil || phase != v1.DeliveryFailed && phase != v1.DeliveryReleasing {
+		return false
+	}
+	tone := toneOf(p.Release.Status.Phase)
+	return tone == bad || tone == undone || tone == waiting
+}
+
+// State is the delivery's phase, or the Release's where that says more.
+func (p pipeline) State() string {
+	if p.heldByRelease() {
+		return string(p.Release.Status.Phase)
+	}
+	return string(p.Delivery.Status.Phase)
+}
+
+// Message explains the state. The delivery's status.message only tells of the last poll.
+func (p pipeline) Message() string {
+	if p.heldByRelease() {
+		return p.Release.Status.Message
+	}
+	if ready := meta.FindStatusCondition(p.Delivery.Status.Conditions, v1.ConditionReady); ready != nil {
+		return ready.Message
+	}
+	return p.Delivery.Status.Message
 }
 
 // station is one box of a pipeline.

@@ -2,6 +2,7 @@ package web
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,17 +23,22 @@ const (
 // runSummary is what builds and policy runs have in common.
 type runSummary struct {
 	supervisor.Run
-	Kind, Workflow, Revision string
+	Kind, Title, Workflow, Revision string
+	// Delivery is set for a delivery's build.
+	Delivery string
 	// Outcome is the phase, or a policy's verdict once it has one.
 	Outcome    string
 	Violations []string
 }
 
 func summarize(run supervisor.Run) runSummary {
-	s := runSummary{Run: run, Outcome: string(run.RunStatus().Phase)}
+	s := runSummary{Run: run, Title: run.GetName(), Outcome: string(run.RunStatus().Phase)}
 	switch run := run.(type) {
 	case *v1.BuildRun:
 		s.Kind, s.Workflow, s.Revision = buildKind, run.Spec.Workflow.Path, run.Spec.Source.Revision
+		if s.Delivery = deliveryOf(run); s.Delivery != "" {
+			s.Title = fmt.Sprintf("Build %d of %s", run.Spec.Number, s.Delivery)
+		}
 	case *v1.PolicyWorkflowRun:
 		s.Kind, s.Workflow, s.Violations = policyKind, run.Spec.WorkflowRef, run.Status.Violations
 		if run.Spec.Source != nil {
@@ -69,9 +75,8 @@ func (v *visit) runs(ctx context.Context) (page, error) {
 
 type runView struct {
 	runSummary
-	Delivery string
-	Graph    *graph.Drawing
-	Jobs     []jobView
+	Graph *graph.Drawing
+	Jobs  []jobView
 	// Loose holds the lines that belong to no job.
 	Loose *logTail
 	// Unreadable says why the log is missing.
@@ -112,11 +117,6 @@ func (v *visit) run(ctx context.Context) (page, error) {
 	}
 	status := run.RunStatus()
 	view := runView{runSummary: run, Unreadable: v.catchUp(ctx, run), Graph: drawJobs(status.Jobs)}
-	for _, owner := range run.GetOwnerReferences() {
-		if owner.Kind == "ProjectDelivery" {
-			view.Delivery = owner.Name
-		}
-	}
 	view.Loose = v.log.tails[logPlace{}]
 	for i, job := range status.Jobs {
 		shown := jobView{RunJob: job, Anchor: jobAnchor(i), Log: v.log.tails[logPlace{job: job.ID}]}
@@ -125,7 +125,7 @@ func (v *visit) run(ctx context.Context) (page, error) {
 		}
 		view.Jobs = append(view.Jobs, shown)
 	}
-	return page{Template: "run", Title: run.GetName(), Section: "runs", Data: view, follows: []client.ObjectList{kind}, restless: !status.Phase.Finished()}, nil
+	return page{Template: "run", Title: run.Title, Section: "runs", Data: view, follows: []client.ObjectList{kind}, restless: !status.Phase.Finished()}, nil
 }
 
 func jobAnchor(index int) string { return "job-" + strconv.Itoa(index+1) }

@@ -10,6 +10,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
@@ -149,5 +150,21 @@ func TestALogKeepsTheEndOfEachStepOfTheLatestExecution(t *testing.T) {
 	}
 	if tail := log.tails[logPlace{"test", 1}]; len(log.tails) != 1 || len(tail.Lines) != tailLines || tail.Omitted != 3 || tail.Lines[0] != "ok" {
 		t.Errorf("got %d steps, and %d lines like %q with %d left out", len(log.tails), len(tail.Lines), tail.Lines[0], tail.Omitted)
+	}
+}
+
+func TestAClustersWorkflowIsCalledThroughTheAPIServerAndNoFurther(t *testing.T) {
+	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Location", "/elsewhere")
+		w.WriteHeader(http.StatusTemporaryRedirect)
+		_, _ = io.WriteString(w, r.URL.Path+" "+r.Header.Get("Authorization"))
+	}))
+	defer api.Close()
+	workflow := &v1.ServerlessWorkflow{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "quote"}}
+	workflow.Status.Address.URL = api.URL + "/named-by-the-status"
+	d := &dashboard{Options: Options{Config: &rest.Config{Host: api.URL, BearerToken: "mine"}}}
+	answered, err := d.ask(t.Context(), workflow, http.MethodPost, "", "{}")
+	if want := "/api/v1/namespaces/shop/services/quote:http/proxy/quote Bearer mine"; err != nil || answered.Body != want {
+		t.Errorf("got %v, %v; want %q", answered, err, want)
 	}
 }

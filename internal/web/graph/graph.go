@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 )
 
 // Direction is the way in which edges run.
@@ -23,6 +22,7 @@ const (
 	roundWidth, roundHeight = 72, 28
 	labelHeight, letter     = 20, 6.7
 	margin, spacing         = 12, 24
+	gap                     = 24
 	loopReach               = 36
 	maxTitle, maxLabel      = 20, 26
 	// A larger graph would be of no use as a picture.
@@ -89,12 +89,14 @@ func (g Graph) Draw(direction Direction) *Drawing {
 	for i, edge := range g.Edges {
 		route := l.routes[i]
 		line := Line{Edge: edge, Short: shorten(edge.Label, maxLabel), Path: l.path(route)}
-		label := route[len(route)/2]
-		line.X, line.Y = l.point(label.side, label.along)
-		drawing.Lines = append(drawing.Lines, line)
+		line.X, line.Y = l.point(route[1].side, route[1].along)
+		// What was taken is drawn last, on top of the lines that it joins.
+		if edge.Taken {
+			drawing.Lines = append(drawing.Lines, line)
+		} else {
+			drawing.Lines = slices.Insert(drawing.Lines, 0, line)
+		}
 	}
-	// What was taken is drawn last, on top of the lines that it joins.
-	slices.SortStableFunc(drawing.Lines, func(a, b Line) int { return strings.Compare(fmt.Sprint(a.Taken), fmt.Sprint(b.Taken)) })
 	return drawing
 }
 
@@ -125,9 +127,14 @@ func (l *layout) path(route []*spot) string {
 	side, along := first.side+shift, first.along+way*first.depth/2
 	path := "M" + at(side, along)
 	for _, next := range route[1:] {
-		nextSide, reach := next.side, l.depths[next.layer]/2
-		if next == last {
+		nextSide, reach := next.side, 0.0
+		switch {
+		case next == last:
 			nextSide, reach = next.side+shift, next.depth/2
+		case next.layer%2 == 0:
+			reach = l.depths[next.layer] / 2 // straight past the nodes of that layer
+		case next.breadth == 0:
+			continue // with no label to pass through, one wide curve looks better than two
 		}
 		entry := next.along - way*reach
 		path += "C" + at(side, (along+entry)/2) + " " + at(nextSide, (along+entry)/2) + " " + at(nextSide, entry)

@@ -73,7 +73,7 @@ func ranks(g Graph) []int {
 	return rank
 }
 
-// route gives an edge a spot in each layer that it crosses. The middle one has room for its label.
+// route gives an edge a spot in each layer that it crosses. The first has room for its label.
 func (l *layout) route(edge Edge) []*spot {
 	top, bottom := l.spots[edge.From], l.spots[edge.To]
 	backward := top.layer > bottom.layer
@@ -91,7 +91,7 @@ func (l *layout) route(edge Edge) []*spot {
 	if route = append(route, bottom); backward {
 		slices.Reverse(route)
 	}
-	if label := route[len(route)/2]; edge.Label != "" {
+	if label := route[1]; edge.Label != "" {
 		label.breadth, label.depth = letter*float64(min(len([]rune(edge.Label)), maxLabel)), labelHeight
 	}
 	return route
@@ -105,10 +105,6 @@ func (l *layout) place() (breadth, depth float64) {
 			layers, l.depths = append(layers, nil), append(l.depths, 0)
 		}
 		layers[s.layer], l.depths[s.layer] = append(layers[s.layer], s), max(l.depths[s.layer], s.depth)
-	}
-	gap := 18.0
-	if l.direction == Across {
-		gap = 28
 	}
 	low, high, depth := math.Inf(1), math.Inf(-1), margin
 	for i, layer := range layers {
