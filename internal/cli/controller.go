@@ -99,6 +99,8 @@ func newControllerCommand(a *app) *cobra.Command {
 
 With --runtime-image, jobs and synthesizers run in pods. Without it they run here as sandboxed
 processes, which suits an API server that has no nodes.`,
+		Example: `  sluice controller --context prod
+  sluice controller --cluster east=east.kubeconfig --cluster west=west.kubeconfig`,
 		Args: cobra.NoArgs,
 	}
 	flags := bindControllerFlags(cmd.Flags())

@@ -153,7 +153,8 @@ func newUninstallCommand(a *app) *cobra.Command {
 		Short: "Remove the controller from a cluster, and leave what it delivered",
 		Long: `Removes the controller and its rights. The kinds, all objects of them, the workloads that were
 delivered, tenants' service accounts and the volume stay, so a later install carries on.`,
-		Args: cobra.NoArgs,
+		Example: "  sluice uninstall --context prod",
+		Args:    cobra.NoArgs,
 	}
 	timeout := cmd.Flags().Duration("timeout", defaultInstallTimeout, "how long to wait for the controller to stop")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
