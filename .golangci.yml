@@ -7,6 +7,9 @@ linters:
   exclusions:
     # An unchecked Close or Remove, or a print to a stream.
     presets: [std-error-handling]
+    rules:
+      # These tests misspell a word in order to get a suggestion.
+      - {linters: [misspell], path: _test\.go, text: "`(ouput|Compositon|nmae)`"}
   settings:
     depguard:
       rules:
@@ -18,7 +21,7 @@ linters:
             - {pkg: k8s.io/kubernetes, desc: only internal/controlplane links the API server}
         controllers-know-no-front-end:
           list-mode: lax
-          files: ["**/internal/**", "!**/internal/cli/**", "!**/internal/web/**", "!$test"]
+          files: ["**/internal/**", "!**/internal/cli/**", "!**/internal/web/**", "!**/internal/tools/**", "!$test"]
           deny:
             - {pkg: sluice.dev/sluice/internal/cli, desc: imports point down}
             - {pkg: sluice.dev/sluice/internal/web, desc: imports point down}

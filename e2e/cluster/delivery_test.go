@@ -142,7 +142,8 @@ metadata: {name: made}
 spec: {synthesizer: {name: %[1]s}, source: {repository: %[3]q, revision: %[4]q, path: deploy}}
 `, w.Namespace, ownImage, repo.url, revision))
 	testkit.Eventually(t, func() error {
-		for _, p := range w.pods() {
+		if pods := w.pods(); len(pods) > 0 {
+			p := pods[0]
 			main := p.Spec.Containers[0]
 			got := fmt.Sprintln(main.Image, p.Labels["team"], p.Labels[pod.NetworkLabel], p.Annotations["note"], main.Resources.Limits.Memory(),
 				p.Spec.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution[0].Weight, *p.Spec.AutomountServiceAccountToken)

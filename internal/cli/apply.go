@@ -13,8 +13,6 @@ import (
 	"sluice.dev/sluice/internal/manifest"
 )
 
-var _ = register(newApplyCommand)
-
 func newApplyCommand(a *app) *cobra.Command {
 	var (
 		paths  []string

@@ -12,8 +12,6 @@ import (
 	"sluice.dev/sluice/internal/controller/gate"
 )
 
-var _ = register(newApproveCommand)
-
 const minDigestPrefix = 12
 
 func newApproveCommand(a *app) *cobra.Command {

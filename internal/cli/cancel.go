@@ -6,8 +6,6 @@ import (
 	"github.com/spf13/cobra"
 )
 
-var _ = register(newCancelCommand)
-
 func newCancelCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "cancel DELIVERY",

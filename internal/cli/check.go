@@ -22,8 +22,6 @@ import (
 	"sluice.dev/sluice/internal/yamlfile"
 )
 
-var _ = register(newCheckCommand)
-
 // How long a check's run is kept: its policy may say, but the verdict must first be read.
 const (
 	checkTTL      = time.Hour

@@ -34,8 +34,6 @@ import (
 	"sluice.dev/sluice/internal/version"
 )
 
-var _ = register(newControllerCommand)
-
 // controllerFlags are those of `sluice controller`, which `sluice install` checks too.
 type controllerFlags struct {
 	set      *pflag.FlagSet

@@ -16,8 +16,6 @@ import (
 	"sluice.dev/sluice/internal/yamlfile"
 )
 
-var _ = register(newConvertCommand)
-
 func newConvertCommand(*app) *cobra.Command {
 	var paths []string
 	lim := limits.Default()

@@ -19,8 +19,6 @@ import (
 	"sluice.dev/sluice/internal/web"
 )
 
-var _ = register(newDashboardCommand)
-
 func newDashboardCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "dashboard",

@@ -19,8 +19,6 @@ import (
 	"sluice.dev/sluice/internal/manifest"
 )
 
-var _ = register(newDeleteCommand)
-
 type deleteCommand struct {
 	selection
 	paths                     []string

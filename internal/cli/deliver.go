@@ -20,8 +20,6 @@ import (
 	"sluice.dev/sluice/internal/timeline"
 )
 
-var _ = register(newDeliverCommand)
-
 type deliverCommand struct {
 	app    *app
 	cmd    *cobra.Command

@@ -24,8 +24,6 @@ import (
 	"sluice.dev/sluice/internal/plan"
 )
 
-var _ = register(newDescribeCommand)
-
 func newDescribeCommand(a *app) *cobra.Command {
 	var chosen selection
 	cmd := &cobra.Command{

@@ -15,8 +15,6 @@ import (
 	"sluice.dev/sluice/internal/controller/gate"
 )
 
-var _ = register(newDiffCommand)
-
 func newDiffCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "diff DELIVERY",

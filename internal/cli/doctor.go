@@ -23,8 +23,6 @@ import (
 	"sluice.dev/sluice/internal/sandbox"
 )
 
-var _ = register(newDoctorCommand)
-
 type health string
 
 const (

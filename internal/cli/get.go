@@ -16,8 +16,6 @@ import (
 	"sluice.dev/sluice/internal/cli/term"
 )
 
-var _ = register(newGetCommand)
-
 type getCommand struct {
 	selection
 	output    string

@@ -10,8 +10,6 @@ import (
 	"sluice.dev/sluice/internal/scaffold"
 )
 
-var _ = register(newInitCommand)
-
 func newInitCommand(*app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "init [DIR]",

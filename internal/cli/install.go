@@ -17,8 +17,6 @@ import (
 	"sluice.dev/sluice/internal/install"
 )
 
-var _ = register(newInstallCommand, newUninstallCommand)
-
 const defaultInstallTimeout = 5 * time.Minute
 
 // handedOn are the flags of `sluice controller` that `sluice install` has too.

@@ -20,8 +20,6 @@ import (
 	"sluice.dev/sluice/internal/runlog"
 )
 
-var _ = register(newLogsCommand)
-
 func newLogsCommand(a *app) *cobra.Command {
 	var follow bool
 	var job string

@@ -17,8 +17,6 @@ import (
 	"sluice.dev/sluice/internal/yamlfile"
 )
 
-var _ = register(newRenderCommand)
-
 type renderOptions struct {
 	request synth.Request
 	root    string

@@ -8,8 +8,6 @@ import (
 	"sluice.dev/sluice/internal/cli/term"
 )
 
-var _ = register(newRetryCommand)
-
 func newRetryCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "retry DELIVERY",

@@ -14,8 +14,6 @@ import (
 	"sluice.dev/sluice/internal/controller/gate"
 )
 
-var _ = register(newRollbackCommand)
-
 func newRollbackCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rollback DELIVERY",

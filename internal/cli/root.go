@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"sluice.dev/sluice/internal/cli/command"
+	"sluice.dev/sluice/internal/cli/local"
 	"sluice.dev/sluice/internal/datadir"
 )
 
@@ -26,13 +27,6 @@ type app struct {
 	kubeconfig  string
 	kubeContext string
 	namespace   string
-}
-
-var commands []func(*app) *cobra.Command
-
-func register(constructors ...func(*app) *cobra.Command) bool {
-	commands = append(commands, constructors...)
-	return true
 }
 
 // Main runs the command line and returns its exit code.
@@ -57,10 +51,22 @@ exactly those objects, applies them, and serves the serverless workflows among t
 	flags.StringVar(&a.kubeconfig, "kubeconfig", "", "use the cluster in this file instead of the embedded control plane")
 	flags.StringVar(&a.kubeContext, "context", "", "use this kubeconfig context instead of the embedded control plane")
 	flags.StringVarP(&a.namespace, "namespace", "n", "", "namespace to work in (default: the context's, else default)")
-	for _, constructor := range commands {
-		cmd := constructor(a)
-		a.addCompletion(cmd)
-		root.AddCommand(cmd)
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			a.addCompletion(cmd)
+			root.AddCommand(cmd)
+		}
 	}
+	group("Start", newInitCommand(a), newDeliverCommand(a), newUpCommand(a), newDashboardCommand(a), newDoctorCommand(a))
+	group("Work with objects", newApplyCommand(a), newGetCommand(a), newDescribeCommand(a), newLogsCommand(a), newWaitCommand(a),
+		newDeleteCommand(a), newCheckCommand(a))
+	group("Steer a delivery", newDiffCommand(a), newApproveCommand(a), newRollbackCommand(a), newRetryCommand(a), newCancelCommand(a),
+		newSuspendCommand(a), newResumeCommand(a))
+	group("With no control plane", newValidateCommand(a), newRenderCommand(a), newConvertCommand(a),
+		local.RunCommand(), local.EvalCommand(), local.ServeCommand())
+	group("On a cluster", newInstallCommand(a), newUninstallCommand(a), newControllerCommand(a))
+	root.AddCommand(newVersionCommand(a))
 	return root
 }

@@ -13,8 +13,6 @@ import (
 	"sluice.dev/sluice/internal/cli/term"
 )
 
-var _ = register(newSuspendCommand, newResumeCommand)
-
 func newSuspendCommand(a *app) *cobra.Command {
 	return withSuspension(a, true, &cobra.Command{
 		Use:   "suspend DELIVERY",

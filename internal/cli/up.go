@@ -14,8 +14,6 @@ import (
 	"sluice.dev/sluice/internal/web"
 )
 
-var _ = register(newUpCommand)
-
 func newUpCommand(a *app) *cobra.Command {
 	var paths []string
 	cmd := &cobra.Command{

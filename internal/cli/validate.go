@@ -13,8 +13,6 @@ import (
 	"sluice.dev/sluice/internal/manifest"
 )
 
-var _ = register(newValidateCommand)
-
 func newValidateCommand(*app) *cobra.Command {
 	validator := manifest.Validator{Loader: manifest.Loader{Limits: limits.Default()}}
 	cmd := &cobra.Command{

@@ -9,8 +9,6 @@ import (
 	"sluice.dev/sluice/internal/version"
 )
 
-var _ = register(newVersionCommand)
-
 func newVersionCommand(*app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "version",

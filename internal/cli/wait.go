@@ -21,8 +21,6 @@ import (
 	"sluice.dev/sluice/internal/cli/term"
 )
 
-var _ = register(newWaitCommand)
-
 func newWaitCommand(a *app) *cobra.Command {
 	var (
 		chosen    selection

@@ -16,7 +16,7 @@ func TestTheFolderIsPrivateAndCarriesItsFormat(t *testing.T) {
 	testkit.Must(t, os.Chmod(string(dir), 0o755))
 	lock, err := dir.Acquire()
 	testkit.Must(t, err)
-	defer lock.Release()
+	testkit.Must(t, lock.Release())
 	info, err := os.Stat(string(dir))
 	testkit.Must(t, err)
 	format, err := os.ReadFile(filepath.Join(string(dir), "format"))
