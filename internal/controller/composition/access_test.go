@@ -72,6 +72,38 @@ func TestInputsAreReadWithTheRightsOfTheAccount(t *testing.T) {
 	w.awaitValue("app-out", "private")
 }
 
+func TestADependencyInAnotherNamespaceNeedsTheRightToReadIt(t *testing.T) {
+	w := newWorld(t)
+	other := kubetest.Connect(t, w.Config, w.NewNamespace())
+	w.watched = []string{other.Namespace}
+	w.restart()
+	w.grant("tenant", "'*'")
+	revision := w.commit(map[string][]string{"app": {configMap("a", "1")}, "base": {configMap("b", "1")}})
+	createBase := func() *v1.Composition {
+		other.Apply(fmt.Sprintf(`---
+{apiVersion: sluice.dev/v1alpha1, kind: Composition, metadata: {name: base},
+  spec: {synthesizer: {name: manifests}, source: {repository: %q, revision: %q, path: base}}}`, w.repo.Dir, revision))
+		return kubetest.Await(other, "base", func(c *v1.Composition) bool { return c.Status.Simplified.Status == v1.CompositionReady })
+	}
+	base := createBase()
+	w.point("app", revision, actingAs("tenant"), func(c *v1.Composition) {
+		c.Spec.DependsOn = []v1.CompositionDependency{{Namespace: other.Namespace, Name: "base"}}
+	})
+	if status := w.await("app", v1.CompositionPendingSynthesis, "forbidden").Status.DependencyStatus; status != nil {
+		t.Errorf("the tenant learns %+v", status)
+	}
+	testkit.Must(t, other.Client.Delete(t.Context(), base))
+	kubetest.AwaitGone[v1.Composition](other, "base")
+
+	base = createBase()
+	w.put("app", actingAs(""))
+	w.ready()
+	testkit.Must(t, other.Client.Delete(t.Context(), base))
+	kubetest.Await(other, "base", func(c *v1.Composition) bool {
+		return c.Status.DependencyStatus != nil && c.Status.DependencyStatus.Reason == v1.WaitingOnDependents
+	})
+}
+
 func TestAccountThatMayNotWatchIsServedByPolling(t *testing.T) {
 	w := newWorld(t)
 	w.grant("tenant", "get, create, patch")

@@ -3,9 +3,12 @@ package composition
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
@@ -44,8 +47,49 @@ func (p *pass) prerequisites(ctx context.Context) (map[types.NamespacedName]*v1.
 	return found, nil
 }
 
+// mayDependOn keeps a tenant from learning of another's Composition, or from holding up its deletion, by naming it.
+func (p *pass) mayDependOn(ctx context.Context, dependent *v1.Composition, other types.NamespacedName) (bool, error) {
+	if other.Namespace == dependent.Namespace {
+		return true, nil
+	}
+	review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+		User:   serviceaccount.MakeUsername(dependent.Namespace, dependent.Spec.Account()),
+		Groups: serviceaccount.MakeGroupNames(dependent.Namespace),
+		ResourceAttributes: &authorizationv1.ResourceAttributes{
+			Verb: "get", Group: v1.Group, Resource: "compositions", Namespace: other.Namespace, Name: other.Name,
+		},
+	}}
+	err := p.api.Create(ctx, review)
+	return review.Status.Allowed, err
+}
+
+func (p *pass) checkDependencyRights(ctx context.Context) error {
+	account := p.composition.Spec.Account()
+	for _, key := range dependenciesOf(p.composition) {
+		if key.Namespace == p.key.Namespace {
+			continue
+		}
+		// Embedded, this is what creates the default account.
+		if _, err := p.accessTo(ctx, account, nil); err != nil {
+			return err
+		}
+		allowed, err := p.mayDependOn(ctx, p.composition, key)
+		if err != nil {
+			return err
+		}
+		if !allowed {
+			return fmt.Errorf("spec.dependsOn names %s, which is forbidden to the service account %q; "+
+				"grant that account get on compositions in %s, or remove the entry", key, account, key.Namespace)
+		}
+	}
+	return nil
+}
+
 // awaitedDependencies returns nil when a synthesis may start.
 func (p *pass) awaitedDependencies(ctx context.Context) (*v1.DependencyStatus, error) {
+	if err := p.checkDependencyRights(ctx); err != nil {
+		return nil, err
+	}
 	all, err := p.prerequisites(ctx)
 	if err != nil {
 		return nil, err
@@ -86,7 +130,12 @@ func (p *pass) awaitedDependents(ctx context.Context) (*v1.DependencyStatus, err
 			return nil, err
 		}
 		// In a cycle each would wait for the other for good.
-		if dependent != nil && prerequisites[key] == nil && slices.Contains(dependenciesOf(dependent), p.key) {
+		if dependent == nil || prerequisites[key] != nil || !slices.Contains(dependenciesOf(dependent), p.key) {
+			continue
+		}
+		if allowed, err := p.mayDependOn(ctx, dependent, p.key); err != nil {
+			return nil, err
+		} else if allowed {
 			status.BlockedBy = append(status.BlockedBy, v1.BlockingComposition{Name: key.Name, Namespace: key.Namespace, Reason: v1.DependentNotDeleted})
 		}
 	}

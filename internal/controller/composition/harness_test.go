@@ -37,6 +37,8 @@ import (
 // world is a namespace with the controllers running in it, a git repository, and a record of their requests.
 type world struct {
 	*kubetest.Env
+	// watched are further namespaces that the controllers see from their next start.
+	watched []string
 	t       *testing.T
 	repo    *testkit.Repo
 	options Options
@@ -79,7 +81,7 @@ func (w *world) start() {
 				Clock: clock.RealClock{}, Limits: w.options.Limits, Executor: w.options.Executor, Builtins: policyactions.Builtins(),
 				Mirrors: w.options.Mirrors, Logs: runlog.NewStore(w.t.TempDir(), w.options.Limits), Blobs: blob.Folder(w.t.TempDir()), Timeout: policy.DefaultTimeout,
 			}))
-	}, kubetest.RoundTrip(w.roundTrip))
+	}, kubetest.RoundTrip(w.roundTrip), kubetest.AlsoWatch(w.watched...))
 }
 
 func (w *world) restart() {
