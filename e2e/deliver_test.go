@@ -162,6 +162,14 @@ func TestACommitChangesTheAnswerAndACrashLosesNothing(t *testing.T) {
 	cli.Expect(0, []string{"logs", "greeter"}, "greetings are in order: en")
 }
 
+func TestTheVersionIsPrintedAndKubernetesOwnFlagsAreNotOffered(t *testing.T) {
+	t.Parallel()
+	cli := sluicetest.New(t)
+	cli.Expect(0, []string{"version"}, "sluice ", "Kubernetes v1.")
+	cli.Expect(0, []string{"--version"}, "sluice version ")
+	cli.Expect(2, []string{"get", "--version"}, "unknown flag")
+}
+
 func TestWatchingDeliversEachSavedChange(t *testing.T) {
 	t.Parallel()
 	project := copyGreeter(t, t.TempDir())

@@ -6,11 +6,13 @@ import (
 	"io"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"k8s.io/client-go/rest"
 
 	"sluice.dev/sluice/internal/cli/command"
 	"sluice.dev/sluice/internal/cli/local"
 	"sluice.dev/sluice/internal/datadir"
+	"sluice.dev/sluice/internal/version"
 )
 
 const defaultListen = "127.0.0.1:7480"
@@ -31,6 +33,8 @@ type app struct {
 
 // Main runs the command line and returns its exit code.
 func Main(runAPI RunAPI) int {
+	// Kubernetes registers global flags of its own, which cobra would offer and nothing would honour.
+	pflag.CommandLine = pflag.NewFlagSet("sluice", pflag.ContinueOnError)
 	return command.Execute(newRoot(&app{runAPI: runAPI}))
 }
 
@@ -39,8 +43,9 @@ func Tree() *cobra.Command { return newRoot(&app{}) }
 
 func newRoot(a *app) *cobra.Command {
 	root := &cobra.Command{
-		Use:   "sluice",
-		Short: "Take a git commit to a running service",
+		Use:     "sluice",
+		Version: version.Get().Version,
+		Short:   "Take a git commit to a running service",
 		Long: `Sluice builds a commit once, renders its Kubernetes objects, lets policy judge
 exactly those objects, applies them, and serves the serverless workflows among them.`,
 		Example: `  sluice init greeter

@@ -85,7 +85,8 @@ func (d *Display) update(change func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.drawn > 0 {
-		fmt.Fprintf(d.out, "\x1b[%dA\x1b[J", d.drawn)
+		// Line by line: some terminals keep a copy of what is erased with "to the end of the screen".
+		fmt.Fprint(d.out, strings.Repeat("\x1b[A\x1b[2K", d.drawn))
 		d.drawn = 0
 	}
 	change()

@@ -41,7 +41,7 @@ func TestATerminalRedrawsWhatRunsWithoutWrapping(t *testing.T) {
 	}
 	out.Reset()
 	display.Show()
-	if out.String() != "\x1b[1A\x1b[J" {
+	if out.String() != "\x1b[A\x1b[2K" {
 		t.Errorf("erased with %q", out)
 	}
 }
