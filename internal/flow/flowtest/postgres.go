@@ -59,7 +59,10 @@ func postgresPrograms(t testing.TB) string {
 
 // unprivileged gives dir to an ordinary account when the test runs as root, which PostgreSQL refuses to be.
 func unprivileged(t testing.TB, dir string) *syscall.Credential {
-	if os.Getuid() != 0 {
+	if uid := os.Getuid(); uid != 0 {
+		if _, err := user.LookupId(strconv.Itoa(uid)); err != nil {
+			testkit.Skip(t, "PostgreSQL needs a user with a name: %v", err)
+		}
 		return nil
 	}
 	nobody, err := user.Lookup("nobody")
