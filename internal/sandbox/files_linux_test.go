@@ -115,7 +115,7 @@ func TestSettingsThatOnlyTheirOwnerMayReadAreHidden(t *testing.T) {
 
 func TestAStepHasNoneOfRootsPowers(t *testing.T) {
 	everyFence(t, Options{}, nil, func(r rig) {
-		r.cannot(`grep -E '^Cap(Prm|Eff|Amb):.*[1-9a-f]' /proc/self/status`, `touch own; chown 1234 own`, `chmod 0 own; cat own`, `mknod device c 1 3`)
+		r.cannot(`grep -E '^Cap(Prm|Eff|Amb):.*[1-9a-f]' /proc/self/status`, `touch own; chown $(($(id -u) + 1)) own`, `chmod 0 own; cat own`, `mknod device c 1 3`)
 	})
 }
 
