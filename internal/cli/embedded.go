@@ -9,6 +9,7 @@ import (
 	stdlog "log"
 	"log/slog"
 	"os"
+	"runtime/debug"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
@@ -62,6 +63,7 @@ func (e *embedded) run(ctx context.Context, dir datadir.Dir, use func(context.Co
 	}
 	defer func() { err = errors.Join(err, lock.Release()) }()
 
+	startedUp := collectRarely()
 	return e.app.runAPI(ctx, dir, captureLogs(dir), func(ctx context.Context, config *rest.Config) error {
 		if err := install.CRDs(ctx, config); err != nil {
 			return err
@@ -76,6 +78,7 @@ func (e *embedded) run(ctx context.Context, dir datadir.Dir, use func(context.Co
 			if err := e.prepare(ctx, conn); err != nil {
 				return err
 			}
+			startedUp()
 			front.MarkReady()
 			if err := lock.Publish(conn.endpoint); err != nil {
 				return err
@@ -103,6 +106,13 @@ func (e *embedded) runControllers(ctx context.Context, config *rest.Config, dir 
 		})
 	})
 	return group.Wait()
+}
+
+// collectRarely trades memory for time during start-up, which allocates a great deal on a heap that begins small.
+func collectRarely() (restore func()) {
+	const startUpPercent = 400
+	usual := debug.SetGCPercent(startUpPercent)
+	return func() { debug.SetGCPercent(usual) }
 }
 
 func warn(w io.Writer, message string) {

@@ -19,21 +19,27 @@ import (
 	"sluice.dev/sluice/internal/version"
 )
 
-const startTimeout = 3 * time.Minute
+const (
+	startTimeout = 3 * time.Minute
+	// stopGrace is how long requests in progress get at a stop.
+	stopGrace = 250 * time.Millisecond
+)
 
 type apiServer struct {
 	cancel context.CancelFunc
 	done   chan struct{}
 	err    error
+	// clients are closed at a stop.
+	clients *connections
 }
 
 // startAPIServer takes no context: cancelling the API server while its start-up hooks run makes it exit the process.
 func startAPIServer(listener net.Listener, keys *keyring, store *etcdStore, config *rest.Config) (*apiServer, error) {
 	ctx, cancel := context.WithCancel(context.Background())
-	server := &apiServer{cancel: cancel, done: make(chan struct{})}
+	server := &apiServer{cancel: cancel, done: make(chan struct{}), clients: &connections{Listener: listener}}
 	go func() {
 		defer close(server.done)
-		server.err = serveAPI(ctx, listener, keys, store)
+		server.err = serveAPI(ctx, server.clients, keys, store)
 	}()
 	if err := server.awaitReady(config); err != nil {
 		return nil, err
@@ -43,6 +49,9 @@ func startAPIServer(listener net.Listener, keys *keyring, store *etcdStore, conf
 
 func (s *apiServer) stop() error {
 	s.cancel()
+	// HTTP/2 would give each client, the server's own too, a full second to hang up.
+	hangUp := time.AfterFunc(stopGrace, s.clients.closeAll)
+	defer hangUp.Stop()
 	<-s.done
 	return s.err
 }

@@ -49,7 +49,30 @@ func CRDs(ctx context.Context, config *rest.Config) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	return awaitDiscovery(ctx, config, definitions)
+	if err := awaitDiscovery(ctx, config, definitions); err != nil {
+		return err
+	}
+	return awaitStorage(ctx, config, definitions)
+}
+
+// awaitStorage opens every kind's storage at once. The API server does that on
+// first use, and meanwhile tells a client to come back in a second.
+func awaitStorage(ctx context.Context, config *rest.Config, definitions []*apiextensionsv1.CustomResourceDefinition) error {
+	api, err := discovery.NewDiscoveryClientForConfig(config)
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	for _, definition := range definitions {
+		group.Go(func() error {
+			return poll(ctx, func(ctx context.Context) (bool, error) {
+				err := api.RESTClient().Get().AbsPath("/apis", v1.GroupVersion.String(), definition.Spec.Names.Plural).
+					Param("resourceVersion", "0").Param("fieldSelector", "metadata.name=-").MaxRetries(0).Do(ctx).Error()
+				return !apierrors.IsTooManyRequests(err), nil // any other failure is for the first real request to report
+			})
+		})
+	}
+	return group.Wait()
 }
 
 func establish(ctx context.Context, api apiextensions.CustomResourceDefinitionInterface, wanted *apiextensionsv1.CustomResourceDefinition) error {
