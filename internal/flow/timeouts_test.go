@@ -82,7 +82,10 @@ states:
 	clock.Step(23 * time.Hour)
 	s.awaitStatus(quick, "Completed")
 	s.awaitStatus(slow, "Completed")
+	const latest = "GET /management/processes/w/instances"
+	s.Await(latest, "0.id", `"`+slow+`"`).Has("1", `{"id":"`+quick+`","workflowId":"w","status":"Completed","startedAt":"2030-01-07T12:00:00Z","endedAt":"2030-01-07T12:00:00Z"}`)
 	clock.Step(time.Hour)
+	s.Await(latest, "0", "null").Is(200)
 	s.Await("GET /w/"+quick+"/history", "status", "null").Is(404)
 	s.Await("GET /w/"+slow+"/history", "status", "null").Is(404)
 }

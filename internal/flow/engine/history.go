@@ -2,6 +2,9 @@ package engine
 
 import (
 	"errors"
+	"fmt"
+	"slices"
+	"strings"
 	"sync"
 
 	"sluice.dev/sluice/internal/flow/machine"
@@ -34,7 +37,7 @@ func historyOf(i *machine.Instance) History {
 func (e *Engine) History(workflow, id string) (History, error) {
 	instance, err := e.locate(id)
 	if errors.Is(err, ErrNotFound) {
-		if history, found := e.recent.find(id); found && history.Workflow == workflow && history.Ended.Time().Add(e.Retention).After(e.Clock.Now()) {
+		if history, found := e.recent.find(id); found && history.Workflow == workflow && e.retains(history) {
 			return history, nil
 		}
 	}
@@ -45,6 +48,29 @@ func (e *Engine) History(workflow, id string) (History, error) {
 		return History{}, ErrNotFound
 	}
 	return historyOf(instance), nil
+}
+
+func (e *Engine) retains(ended History) bool {
+	return ended.Ended.Time().Add(e.Retention).After(e.Clock.Now())
+}
+
+// Latest returns the histories of the instances of a workflow that started last, ended or not, newest first.
+func (e *Engine) Latest(workflow string, limit int) ([]History, error) {
+	ids, err := e.Store.Latest(e.ctx, workflow, limit)
+	if err != nil {
+		return nil, fmt.Errorf("reading the instance store: %w", err)
+	}
+	histories := slices.DeleteFunc(e.recent.latest(workflow, limit), func(history History) bool { return !e.retains(history) })
+	for _, id := range ids {
+		if _, instance, err := e.read(id); err == nil {
+			histories = append(histories, historyOf(instance))
+		} else if !errors.Is(err, ErrNotFound) {
+			return nil, err
+		}
+	}
+	// Ids rise with time.
+	slices.SortFunc(histories, func(a, b History) int { return strings.Compare(b.ID, a.ID) })
+	return histories[:min(len(histories), limit)], nil
 }
 
 // mostRecent bounds the histories that are kept in memory.
@@ -77,4 +103,15 @@ func (r *recent) find(id string) (History, bool) {
 		}
 	}
 	return History{}, false
+}
+
+func (r *recent) latest(workflow string, limit int) (histories []History) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for back := 1; back <= len(r.ring) && len(histories) < limit; back++ {
+		if history := &r.ring[(r.next-back+len(r.ring))%len(r.ring)]; history.Workflow == workflow {
+			histories = append(histories, *history)
+		}
+	}
+	return histories
 }

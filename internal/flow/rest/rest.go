@@ -103,6 +103,9 @@ func (x exchange) management(parts []string) error {
 	if slices.Equal(parts, []string{"processes"}) {
 		return x.allow(methods{http.MethodGet: x.listWorkflows})
 	}
+	if len(parts) == 3 && parts[0] == "processes" && parts[2] == "instances" && x.Engine.Knows(parts[1]) {
+		return x.allow(methods{http.MethodGet: func() error { return x.latest(parts[1]) }})
+	}
 	if len(parts) >= 4 && parts[0] == "processes" && parts[2] == "instances" {
 		switch workflow, id := parts[1], parts[3]; strings.Join(parts[4:], "/") {
 		case "":

@@ -231,6 +231,19 @@ func (s *embedded) Find(_ context.Context, keys []Key, after string, limit int) 
 	return ids[:min(len(ids), limit)], err
 }
 
+func (s *embedded) Latest(_ context.Context, deployment string, limit int) (ids []string, err error) {
+	err = s.db.View(func(tx *bbolt.Tx) error {
+		cursor := tx.Bucket(instancesBucket).Cursor()
+		for id, raw := cursor.Last(); id != nil && len(ids) < limit; id, raw = cursor.Prev() {
+			if decode("", raw).Deployment == deployment {
+				ids = append(ids, string(id))
+			}
+		}
+		return nil
+	})
+	return ids, err
+}
+
 func (s *embedded) Timers(_ context.Context, deployment string, limit int) (timers []Timer, err error) {
 	err = s.db.View(func(tx *bbolt.Tx) error {
 		scan(tx.Bucket(timersBucket), KeyOf(deployment), "", limit, func(rest []byte) {

@@ -186,6 +186,14 @@ func (s *postgres) Find(ctx context.Context, keys []Key, after string, limit int
 	return pgx.CollectRows(rows, pgx.RowTo[string])
 }
 
+func (s *postgres) Latest(ctx context.Context, deployment string, limit int) ([]string, error) {
+	rows, err := s.pool.Query(ctx, `select id from sluice_instances where scope = $1 and deployment = $2 order by id desc limit $3`, s.scope, deployment, limit)
+	if err != nil {
+		return nil, err
+	}
+	return pgx.CollectRows(rows, pgx.RowTo[string])
+}
+
 func (s *postgres) Timers(ctx context.Context, deployment string, limit int) ([]Timer, error) {
 	rows, err := s.pool.Query(ctx, `select id, wake_at from sluice_instances
 		where scope = $1 and deployment = $2 and wake_at <> 0 order by wake_at limit $3`, s.scope, deployment, limit)

@@ -34,6 +34,10 @@ func TestStoresKeepRecordsAndTheirIndexes(t *testing.T) {
 			}
 			finds([]store.Key{1, -2}, "", "a", "b")
 			finds([]store.Key{1}, "b", "c")
+			testkit.Must(t, s.Put(ctx, store.Record{ID: "z", Deployment: "other", Body: []byte("z")}))
+			if got, err := s.Latest(ctx, "d", 2); err != nil || !slices.Equal(got, []string{"c", "b"}) {
+				t.Errorf("the latest are %v, %v", got, err)
+			}
 			changed := store.Record{ID: "a", Deployment: "d", Version: 1, Keys: []store.Key{3, 1}, Body: []byte("new")}
 			testkit.Must(t, s.Put(ctx, changed))
 			for _, stale := range []error{s.Put(ctx, changed), s.Put(ctx, store.Record{ID: "b", Body: []byte("x")}), s.Delete(ctx, "a", 1)} {
