@@ -174,7 +174,11 @@ func (s *snapshot) commit(ctx context.Context) (string, error) {
 	if tree == parentTree {
 		return parent, nil
 	}
-	args := []string{"commit-tree", "--no-gpg-sign", "-m", "Snapshot of " + filepath.Base(s.dir), tree}
+	subject, err := s.subject(ctx, parentTree, tree)
+	if err != nil {
+		return "", err
+	}
+	args := []string{"commit-tree", "--no-gpg-sign", "-m", subject, tree}
 	if parent != "" {
 		args = append(args, "-p", parent)
 	}
@@ -186,4 +190,17 @@ func (s *snapshot) commit(ctx context.Context) (string, error) {
 		return "", err
 	}
 	return commit, nil
+}
+
+// subject names what changed, since nobody writes a snapshot's message.
+func (s *snapshot) subject(ctx context.Context, parentTree, tree string) (string, error) {
+	if parentTree == "" {
+		return "Snapshot of " + filepath.Base(s.dir), nil
+	}
+	names, err := s.git(ctx, s.dir, "", "diff-tree", "-r", "-z", "--name-only", parentTree, tree)
+	first, others, _ := strings.Cut(strings.ToValidUTF8(names, "?"), "\x00")
+	if more := strings.Count(others, "\x00"); more > 0 {
+		return fmt.Sprintf("Change %s and %d more", first, more), err
+	}
+	return "Change " + first, err
 }

@@ -42,6 +42,9 @@ func TestASnapshotOfAFolderInARepository(t *testing.T) {
 	if next := snapshot(t, options, files...); gitIn(t, options.Repository, "", "rev-parse", next+"^") != first {
 		t.Errorf("an edit did not give a commit after the first")
 	}
+	if subjects := gitIn(t, options.Repository, "", "log", "--format=%s"); subjects != "Change edited\nSnapshot of app" {
+		t.Errorf("the subjects are %q", subjects)
+	}
 	if after := repo.Git("status", "--porcelain"); after != before {
 		t.Errorf("the user's repository changed from\n%s\nto\n%s", before, after)
 	}
