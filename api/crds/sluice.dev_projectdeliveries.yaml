@@ -1098,6 +1098,17 @@ spec:
                     description: Build names the latest build of this state, which
                       an earlier revision may have started.
                     type: string
+                  commit:
+                    description: Commit says what the revision is about, once it has
+                      been fetched.
+                    properties:
+                      author:
+                        description: Author is the name of the commit's author.
+                        type: string
+                      subject:
+                        description: Subject is the first line of the commit's message.
+                        type: string
+                    type: object
                   identity:
                     description: Identity is the same for all revisions that agree
                       on the watched paths.

@@ -30,6 +30,7 @@ spec:
       type: string
     - jsonPath: .spec.build.name
       name: Build
+      priority: 1
       type: string
     - jsonPath: .status.approvedBy
       name: Approver
@@ -40,6 +41,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .spec.commit.subject
+      name: Subject
+      type: string
     - jsonPath: .status.message
       name: Message
       priority: 1
@@ -99,6 +103,16 @@ spec:
                 description: Cancel ends an unfinished Release as Failed. What it
                   has not applied yet is never applied.
                 type: boolean
+              commit:
+                description: Commit says what the revision is about.
+                properties:
+                  author:
+                    description: Author is the name of the commit's author.
+                    type: string
+                  subject:
+                    description: Subject is the first line of the commit's message.
+                    type: string
+                type: object
               delivery:
                 description: Delivery names the ProjectDelivery.
                 maxLength: 253

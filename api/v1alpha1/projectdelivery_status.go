@@ -108,6 +108,9 @@ type SeenSource struct {
 	// ShortRevision is the revision as tables show it.
 	// +optional
 	ShortRevision string `json:"shortRevision,omitempty"`
+	// Commit says what the revision is about, once it has been fetched.
+	// +optional
+	Commit *CommitSummary `json:"commit,omitempty"`
 	// Identity is the same for all revisions that agree on the watched paths.
 	// +optional
 	Identity string `json:"identity,omitempty"`
@@ -117,6 +120,16 @@ type SeenSource struct {
 	// Release names the latest Release, if it is of this state.
 	// +optional
 	Release string `json:"release,omitempty"`
+}
+
+// CommitSummary is how people know a commit. Whoever made the commit chose this text, so it proves nothing.
+type CommitSummary struct {
+	// Subject is the first line of the commit's message.
+	// +optional
+	Subject string `json:"subject,omitempty"`
+	// Author is the name of the commit's author.
+	// +optional
+	Author string `json:"author,omitempty"`
 }
 
 // DeliveryRelease sums up a Release.

@@ -95,6 +95,9 @@ type ReleaseSpec struct {
 	// Revision is the commit.
 	// +kubebuilder:validation:MinLength=1
 	Revision string `json:"revision"`
+	// Commit says what the revision is about.
+	// +optional
+	Commit *CommitSummary `json:"commit,omitempty"`
 	// SecretRef names the Secret that holds the repository's credentials.
 	// +optional
 	SecretRef *LocalRef `json:"secretRef,omitempty"`
@@ -304,10 +307,11 @@ func (s *ReleaseStatus) Stage(name string) *StageStatus {
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
 // +kubebuilder:printcolumn:name="Live",type=string,JSONPath=`.status.liveIn`
 // +kubebuilder:printcolumn:name="Commit",type=string,JSONPath=`.status.commit`
-// +kubebuilder:printcolumn:name="Build",type=string,JSONPath=`.spec.build.name`
+// +kubebuilder:printcolumn:name="Build",type=string,JSONPath=`.spec.build.name`,priority=1
 // +kubebuilder:printcolumn:name="Approver",type=string,JSONPath=`.status.approvedBy`
 // +kubebuilder:printcolumn:name="Finished",type=date,JSONPath=`.status.completionTime`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Subject",type=string,JSONPath=`.spec.commit.subject`
 // +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.message`,priority=1
 type Release struct {
 	metav1.TypeMeta   `json:",inline"`

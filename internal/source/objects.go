@@ -122,34 +122,6 @@ func (m *Mirror) withCommit(ctx context.Context, revision string, use func(objec
 	return use(store, commit, root)
 }
 
-// Commit holds the facts of a commit. All but the hashes is text that its author chose.
-type Commit struct {
-	Hash, Tree        string
-	Parents           []string
-	Message           string
-	Author, Committer Signature
-}
-
-// Signature says who made a commit, and when.
-type Signature struct {
-	Name, Email string
-	When        time.Time
-}
-
-// Commit returns the facts of a revision's commit.
-func (m *Mirror) Commit(ctx context.Context, revision string) (Commit, error) {
-	var facts Commit
-	err := m.withCommit(ctx, revision, func(_ objects, commit *object.Commit, _ *object.Tree) error {
-		facts = Commit{Hash: commit.Hash.String(), Tree: commit.TreeHash.String(), Message: strings.TrimRight(commit.Message, "\n"),
-			Author: Signature(commit.Author), Committer: Signature(commit.Committer)}
-		for _, parent := range commit.ParentHashes {
-			facts.Parents = append(facts.Parents, parent.String())
-		}
-		return nil
-	})
-	return facts, err
-}
-
 // ReadFile returns a file's content at a revision, following links within the
 // repository. The error for a missing file matches fs.ErrNotExist.
 func (m *Mirror) ReadFile(ctx context.Context, revision, name string) ([]byte, error) {

@@ -51,7 +51,8 @@ func TestACommitIsBuiltOnceAndReleased(t *testing.T) {
 	release := w.endRelease("app-1", v1.ReleaseSucceeded)
 	equal(t, "the Release's build", *release.Spec.Build, v1.ReleaseBuild{Name: run.Name, Revision: w.head(), Outputs: map[string]map[string]string{"job": {"image": w.head()}}})
 	status := w.await(ready("Delivered", "app-1"))
-	equal(t, "source", *status.Source, v1.SeenSource{Revision: w.head(), ShortRevision: w.head()[:8], Identity: w.head(), Build: run.Name, Release: "app-1"})
+	equal(t, "source", *status.Source, v1.SeenSource{Revision: w.head(), ShortRevision: w.head()[:8], Identity: w.head(), Build: run.Name, Release: "app-1",
+		Commit: release.Spec.Commit})
 	equal(t, "result", status.Continuous.Attempt.Result, "result")
 	kubetest.Await(w.Env, run.Name, func(run *v1.BuildRun) bool { return !pending(run) })
 
@@ -59,6 +60,21 @@ func TestACommitIsBuiltOnceAndReleased(t *testing.T) {
 	equal(t, "message", w.poll().Message, "continuous source already delivered")
 	w.wantBuilt(w.head())
 	equal(t, "releases", len(w.releases()), 1)
+}
+
+func TestADeniedDeliveryNamesItsCommitAndSaysWhatToDo(t *testing.T) {
+	w := newWorld(t)
+	w.repo.Git("commit", "--allow-empty", "--author", "A. Committer <a@example.com>", "-m", "Raise the <b>limit</b>\n\nA body.")
+	w.start()
+	w.deliver(staged)
+	w.finish(v1.RunSucceeded)
+	release := w.endRelease("app-1", v1.ReleaseDenied)
+	w.await(ready("ReleaseDenied", "was denied"))
+	status, want := w.poll(), &v1.CommitSummary{Subject: "Raise the <b>limit</b>", Author: "A. Committer"}
+	equal(t, "the commits", []*v1.CommitSummary{status.Source.Commit, release.Spec.Commit}, []*v1.CommitSummary{want, want})
+	if !strings.Contains(status.Message, "app-1 of "+w.head()[:8]+" was denied") || !strings.HasSuffix(status.Message, "push a fix, or change the policy") {
+		t.Errorf("after another poll the message is %q", status.Message)
+	}
 }
 
 func TestCommitsDuringABuildCollapseIntoTheNewest(t *testing.T) {

@@ -205,6 +205,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return kit.Result(0, failure)
 	}
 	summarize(delivery, p.notes, failure, p.now)
+	p.describeSource(before.Status.Source)
 	if err := kit.UpdateStatus(ctx, r.client, before, delivery); apierrors.IsNotFound(err) {
 		return kit.Result(0, r.settleRecords(ctx, nil, builds))
 	} else if err != nil {

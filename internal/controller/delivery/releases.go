@@ -207,7 +207,7 @@ func (p *pass) newRelease(ctx context.Context, item shipment, digest string, seq
 		ObjectMeta: childMeta(p.delivery, releaseName(p.delivery.Name, sequence), map[string]string{
 			v1.SourceIdentityAnnotation: item.identity, releaseDigestAnnotation: digest, v1.BuildRetryOfAnnotation: item.retryOf}),
 		Spec: v1.ReleaseSpec{Delivery: p.delivery.Name, Sequence: sequence, Repository: commit.Repository, Ref: item.ref,
-			Revision: commit.Revision, SecretRef: commit.SecretRef, Stages: p.delivery.Spec.Stages},
+			Revision: commit.Revision, Commit: p.origin.describe(commit.Revision), SecretRef: commit.SecretRef, Stages: p.delivery.Spec.Stages},
 	}
 	if item.build.WorkflowName != "" {
 		release.Spec.Build = &v1.ReleaseBuild{Name: item.build.WorkflowName, Revision: item.build.Revision, Outputs: item.build.Outputs}

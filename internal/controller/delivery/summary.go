@@ -13,6 +13,11 @@ import (
 	"sluice.dev/sluice/internal/controller/kit"
 )
 
+const (
+	reasonBuildFailed      = "BuildFailed"
+	reasonAwaitingApproval = "AwaitingApproval"
+)
+
 // notes are what a pass knows and status does not hold.
 type notes struct {
 	// unread is true while an answer from the repository is awaited.
@@ -28,12 +33,17 @@ type standing struct {
 	reason, message string
 }
 
+// needsSomeone is true where the news of the last poll, such as "already delivered", would hide what is wrong.
+func (s standing) needsSomeone() bool {
+	return s.phase == v1.DeliveryError || s.reason == reasonAwaitingApproval || s.phase == v1.DeliveryFailed && s.reason != reasonBuildFailed
+}
+
 // summarize derives the summary fields and Ready from the rest of status.
 func summarize(delivery *v1.ProjectDelivery, notes notes, failure error, now time.Time) {
 	status := &delivery.Status
 	linkSource(delivery)
 	current := standingOf(delivery, notes, failure)
-	if current.phase == v1.DeliveryError {
+	if current.needsSomeone() {
 		status.Message = kit.Truncate(current.message, longestMessage)
 	}
 	status.Phase = current.phase
@@ -136,7 +146,7 @@ func sourceStanding(delivery *v1.ProjectDelivery) standing {
 }
 
 func buildFailed(delivery string, outcome v1.BuildOutcome) standing {
-	return standing{v1.DeliveryFailed, "BuildFailed", fmt.Sprintf("%s; push a fix, or run `sluice retry %s`",
+	return standing{v1.DeliveryFailed, reasonBuildFailed, fmt.Sprintf("%s; push a fix, or run `sluice retry %s`",
 		sentence(fmt.Sprintf("the build %s of %s failed", outcome.WorkflowName, shortRevision(outcome.Revision)), outcome.Message), delivery)}
 }
 
@@ -146,11 +156,20 @@ func releaseStanding(delivery string, release *v1.DeliveryRelease) standing {
 	case release.Phase == v1.ReleaseSucceeded:
 		return standing{v1.DeliveryDelivered, "Delivered", subject + " succeeded"}
 	case release.Phase == v1.ReleaseAwaitingApproval:
-		return standing{v1.DeliveryReleasing, "AwaitingApproval", fmt.Sprintf("%s waits for `sluice approve %s`", subject, delivery)}
+		return standing{v1.DeliveryReleasing, reasonAwaitingApproval, fmt.Sprintf("%s waits for `sluice approve %s`", subject, delivery)}
 	case !release.Phase.Finished():
 		return standing{v1.DeliveryReleasing, "Releasing", sentence(subject+" is under way", release.Message)}
 	}
-	return standing{v1.DeliveryFailed, "Release" + string(release.Phase), sentence(fmt.Sprintf("%s ended %s", subject, release.Phase), release.Message)}
+	outcome, remedy := "failed", fmt.Sprintf("push a fix, or run `sluice retry %s`", delivery)
+	switch release.Phase {
+	case v1.ReleaseDenied:
+		outcome, remedy = "was denied", "push a fix, or change the policy"
+	case v1.ReleaseRolledBack:
+		outcome = "was rolled back"
+	case v1.ReleaseSuperseded:
+		outcome = "was superseded"
+	}
+	return standing{v1.DeliveryFailed, "Release" + string(release.Phase), sentence(subject+" "+outcome, release.Message) + "; " + remedy}
 }
 
 func sentence(head, detail string) string {
