@@ -2,19 +2,10 @@
 package main
 
 import (
-	"context"
-	"io"
 	"os"
-
-	"k8s.io/client-go/rest"
 
 	"sluice.dev/sluice/internal/cli"
 	"sluice.dev/sluice/internal/controlplane"
-	"sluice.dev/sluice/internal/datadir"
 )
 
-func main() {
-	os.Exit(cli.Main(func(ctx context.Context, dir datadir.Dir, log io.Writer, use func(context.Context, *rest.Config) error) error {
-		return controlplane.Run(ctx, controlplane.Options{Dir: dir, Log: log}, use)
-	}))
-}
+func main() { os.Exit(cli.Main(controlplane.Run)) }

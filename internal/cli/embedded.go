@@ -24,6 +24,7 @@ import (
 	"sluice.dev/sluice/internal/cli/term"
 	"sluice.dev/sluice/internal/controller/manager"
 	"sluice.dev/sluice/internal/datadir"
+	"sluice.dev/sluice/internal/etcdstore"
 	"sluice.dev/sluice/internal/install"
 	"sluice.dev/sluice/internal/listener"
 )
@@ -64,7 +65,12 @@ func (e *embedded) run(ctx context.Context, dir datadir.Dir, use func(context.Co
 	defer func() { err = errors.Join(err, lock.Release()) }()
 
 	startedUp := collectRarely()
-	return e.app.runAPI(ctx, dir, captureLogs(dir), func(ctx context.Context, config *rest.Config) error {
+	store, err := etcdstore.Start(etcdstore.Options{Dir: dir, Log: captureLogs(dir)})
+	if err != nil {
+		return err
+	}
+	defer store.Stop()
+	return e.app.runAPI(ctx, dir, store, func(ctx context.Context, config *rest.Config) error {
 		if err := install.CRDs(ctx, config); err != nil {
 			return err
 		}

@@ -3,7 +3,6 @@ package cli
 
 import (
 	"context"
-	"io"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -12,6 +11,7 @@ import (
 	"sluice.dev/sluice/internal/cli/command"
 	"sluice.dev/sluice/internal/cli/local"
 	"sluice.dev/sluice/internal/datadir"
+	"sluice.dev/sluice/internal/etcdstore"
 	"sluice.dev/sluice/internal/version"
 )
 
@@ -19,7 +19,7 @@ const defaultListen = "127.0.0.1:7480"
 
 // RunAPI serves the embedded Kubernetes API for as long as use runs. The
 // program hands it in, so that this package does not link the API server.
-type RunAPI func(ctx context.Context, dir datadir.Dir, log io.Writer, use func(context.Context, *rest.Config) error) error
+type RunAPI func(ctx context.Context, dir datadir.Dir, store *etcdstore.Store, use func(context.Context, *rest.Config) error) error
 
 // app holds the flags that every command has.
 type app struct {

@@ -9,13 +9,16 @@ import (
 
 	"github.com/spf13/pflag"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	kubeversion "k8s.io/apimachinery/pkg/version"
+	"k8s.io/apiserver/pkg/server/egressselector"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/component-base/compatibility"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
 
+	"sluice.dev/sluice/internal/etcdstore"
 	"sluice.dev/sluice/internal/version"
 )
 
@@ -34,7 +37,7 @@ type apiServer struct {
 }
 
 // startAPIServer takes no context: cancelling the API server while its start-up hooks run makes it exit the process.
-func startAPIServer(listener net.Listener, keys *keyring, store *etcdStore, config *rest.Config) (*apiServer, error) {
+func startAPIServer(listener net.Listener, keys *keyring, store *etcdstore.Store, config *rest.Config) (*apiServer, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	server := &apiServer{cancel: cancel, done: make(chan struct{}), clients: &connections{Listener: listener}}
 	go func() {
@@ -88,7 +91,10 @@ func (s *apiServer) awaitReady(config *rest.Config) error {
 
 func apiServerFlags(keys *keyring) []string {
 	return []string{
-		"--etcd-servers=" + etcdAddress,
+		// The address is never dialled: the API server is given a dialer that stays in this process.
+		"--etcd-servers=unix://in-process",
+		// The store compacts itself.
+		"--etcd-compaction-interval=0",
 		"--bind-address=127.0.0.1",
 		"--advertise-address=127.0.0.1",
 		"--endpoint-reconciler-type=none",
@@ -114,7 +120,7 @@ func apiServerFlags(keys *keyring) []string {
 	}
 }
 
-func serveAPI(ctx context.Context, listener net.Listener, keys *keyring, store *etcdStore) error {
+func serveAPI(ctx context.Context, listener net.Listener, keys *keyring, store *etcdstore.Store) error {
 	settings := options.NewServerRunOptions()
 	flags := pflag.NewFlagSet("kube-apiserver", pflag.ContinueOnError)
 	for _, set := range settings.Flags().FlagSets {
@@ -126,7 +132,9 @@ func serveAPI(ctx context.Context, listener net.Listener, keys *keyring, store *
 	settings.Authentication.ServiceAccounts.KeyFiles = []string{keys.serviceAccountFile}
 	settings.SecureServing.Listener = listener
 	settings.SecureServing.BindPort = listener.Addr().(*net.TCPAddr).Port
-	settings.Etcd.StorageConfig.Transport.EgressLookup = store.dialer
+	settings.Etcd.StorageConfig.Transport.EgressLookup = func(egressselector.NetworkContext) (utilnet.DialFunc, error) {
+		return func(ctx context.Context, _, _ string) (net.Conn, error) { return store.Dial(ctx) }, nil
+	}
 	if err := settings.GenericServerRunOptions.ComponentGlobalsRegistry.Set(); err != nil {
 		return err
 	}

@@ -1,5 +1,5 @@
-// Package controlplane runs the real kube-apiserver and etcd inside this
-// process. It takes minutes to compile and seconds to link, so only programs
+// Package controlplane runs the real kube-apiserver inside this process.
+// It takes minutes to compile and seconds to link, so only programs
 // import it; everything else is handed a running one.
 package controlplane
 
@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/url"
 	"os"
@@ -19,38 +18,21 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"sluice.dev/sluice/internal/datadir"
+	"sluice.dev/sluice/internal/etcdstore"
 )
 
 // controllerUser is who the process's own controllers act as, so that their writes can be told from a person's.
 const controllerUser = "system:sluice:controller"
 
-// Options says where a control plane keeps its state and its log.
-type Options struct {
-	Dir datadir.Dir
-	// Log receives etcd's errors. The API server logs through klog.
-	Log io.Writer
-	// Disposable skips fsync, for data that need not survive a power cut.
-	Disposable bool
-}
-
 // Run serves the Kubernetes API for as long as use runs, and writes the
 // administrator's kubeconfig to the data folder. The context given to use ends
 // with ctx, or when the API fails. The caller holds the folder's lock.
-func Run(ctx context.Context, options Options, use func(context.Context, *rest.Config) error) (err error) {
-	if err := os.MkdirAll(options.Dir.Path(datadir.API), 0o700); err != nil {
-		return err
-	}
-	keys, err := loadKeys(options.Dir)
+func Run(ctx context.Context, dir datadir.Dir, store *etcdstore.Store, use func(context.Context, *rest.Config) error) (err error) {
+	keys, err := loadKeys(dir)
 	if err != nil {
 		return fmt.Errorf("preparing the API server's keys: %w", err)
 	}
-	store, err := startEtcd(options)
-	if err != nil {
-		return fmt.Errorf("starting etcd in %s: %w", options.Dir.Path(datadir.API), err)
-	}
-	defer store.stop()
-
-	listener, err := listen(options.Dir)
+	listener, err := listen(dir)
 	if err != nil {
 		return fmt.Errorf("listening for the API server: %w", err)
 	}
@@ -64,7 +46,7 @@ func Run(ctx context.Context, options Options, use func(context.Context, *rest.C
 		return fmt.Errorf("starting the API server: %w", err)
 	}
 	defer func() { err = errors.Join(err, server.stop()) }()
-	if err := writeKubeconfig(options.Dir, keys, host); err != nil {
+	if err := writeKubeconfig(dir, keys, host); err != nil {
 		return fmt.Errorf("writing the kubeconfig: %w", err)
 	}
 

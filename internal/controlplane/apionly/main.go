@@ -14,6 +14,7 @@ import (
 
 	"sluice.dev/sluice/internal/controlplane"
 	"sluice.dev/sluice/internal/datadir"
+	"sluice.dev/sluice/internal/etcdstore"
 )
 
 func main() {
@@ -27,12 +28,19 @@ func main() {
 		_ = os.RemoveAll(os.Args[1])
 		os.Exit(0)
 	}()
-	options := controlplane.Options{Dir: datadir.Dir(os.Args[1]), Log: os.Stderr, Disposable: true}
-	err := controlplane.Run(context.Background(), options, func(ctx context.Context, _ *rest.Config) error {
+	fmt.Fprintln(os.Stderr, "the API stopped:", serve(datadir.Dir(os.Args[1])))
+	os.Exit(1)
+}
+
+func serve(dir datadir.Dir) error {
+	store, err := etcdstore.Start(etcdstore.Options{Dir: dir, Log: os.Stderr, Disposable: true})
+	if err != nil {
+		return err
+	}
+	defer store.Stop()
+	return controlplane.Run(context.Background(), dir, store, func(ctx context.Context, _ *rest.Config) error {
 		fmt.Println("ready")
 		<-ctx.Done()
 		return nil
 	})
-	fmt.Fprintln(os.Stderr, "the API stopped:", err)
-	os.Exit(1)
 }

@@ -1,0 +1,121 @@
+// Package etcdstore runs the embedded control plane's etcd, keeps it small, and
+// takes and restores its snapshots. It has no socket at all, so that a step that
+// runs as the same user has nothing to connect to.
+package etcdstore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net"
+	"sync"
+	"time"
+
+	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
+	"go.etcd.io/etcd/server/v3/storage/wal"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/test/bufconn"
+	"k8s.io/utils/clock"
+
+	"sluice.dev/sluice/internal/datadir"
+	"sluice.dev/sluice/internal/limits"
+)
+
+const (
+	defaultQuota = 8 * limits.GiB
+	// pipeSize is paid twice for each of the API server's connections, one for each kind.
+	pipeSize = 32 << 10
+)
+
+// etcd sets two segments of its log aside from the start, by default 128 MB.
+func init() { wal.SegmentSizeBytes = int64(16 * limits.MiB) }
+
+// Options says where a store keeps its data and its log.
+type Options struct {
+	Dir datadir.Dir
+	// Log receives etcd's errors.
+	Log io.Writer
+	// Disposable skips fsync, for data that need not survive a power cut.
+	Disposable bool
+	// Quota is the database's largest size, or 0 for the default.
+	Quota limits.Size
+	// Clock paces the upkeep, and may be nil.
+	Clock clock.Clock
+}
+
+// Store is a running etcd.
+type Store struct {
+	etcd  *embed.Etcd
+	rpc   *grpc.Server
+	pipes *bufconn.Listener
+
+	// rewriting keeps a defragmentation from waiting for a snapshot's reader, which would hold up every request.
+	rewriting  sync.RWMutex
+	stopUpkeep func()
+}
+
+// Start returns once the store takes requests. The caller holds the folder's lock.
+func Start(options Options) (*Store, error) {
+	options.Quota = cmp.Or(options.Quota, defaultQuota)
+	etcd, err := startEtcd(options)
+	if err != nil {
+		return nil, fmt.Errorf("starting etcd in %s: %w", options.Dir.Path(datadir.API), err)
+	}
+	store := &Store{
+		etcd:  etcd,
+		pipes: bufconn.Listen(pipeSize),
+		rpc: v3rpc.Server(etcd.Server, nil, nil, grpc.MaxConcurrentStreams(math.MaxUint32),
+			grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true})),
+	}
+	store.stopUpkeep = startUpkeep(store, options.Quota, cmp.Or[clock.Clock](options.Clock, clock.RealClock{}))
+	go func() { _ = store.rpc.Serve(store.pipes) }() // an in-memory listener fails only by being closed
+	return store, nil
+}
+
+func etcdDir(dir datadir.Dir) string { return dir.Path(datadir.API, "etcd") }
+
+func startEtcd(options Options) (*embed.Etcd, error) {
+	config := embed.NewConfig()
+	config.Dir = etcdDir(options.Dir)
+	config.ListenPeerUrls, config.ListenClientUrls, config.AdvertiseClientUrls = nil, nil, nil
+	// A single member has nobody to wait for in an election.
+	config.TickMs, config.ElectionMs = 10, 100
+	config.QuotaBackendBytes = int64(options.Quota)
+	config.UnsafeNoFsync = options.Disposable
+	// Raft keeps every write since its last snapshot in memory, for followers that do not exist here.
+	config.SnapshotCount, config.SnapshotCatchUpEntries = 1000, 100
+	// Segments that a recovery needs are kept whatever this says.
+	config.MaxWalFiles = 1
+	config.WatchProgressNotifyInterval = 5 * time.Second
+	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(zapcore.NewCore(
+		zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig()), zapcore.AddSync(options.Log), zapcore.ErrorLevel)))
+
+	etcd, err := embed.StartEtcd(config)
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case <-etcd.Server.ReadyNotify():
+		return etcd, nil
+	case <-etcd.Server.StopNotify():
+		etcd.Close()
+		return nil, errors.New("it stopped before it was ready; see " + options.Dir.Path(datadir.Log))
+	}
+}
+
+// Dial connects to etcd's gRPC service, in memory.
+func (s *Store) Dial(ctx context.Context) (net.Conn, error) { return s.pipes.DialContext(ctx) }
+
+// Stop closes the store.
+func (s *Store) Stop() {
+	s.stopUpkeep()
+	s.rpc.Stop()
+	s.etcd.Close()
+}
