@@ -1,7 +1,6 @@
 package docs
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -9,9 +8,7 @@ import (
 	"testing"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
-	"github.com/spf13/cobra"
 
-	"sluice.dev/sluice/internal/cli"
 	"sluice.dev/sluice/internal/limits"
 	"sluice.dev/sluice/internal/manifest"
 	"sluice.dev/sluice/internal/testkit"
@@ -64,38 +61,6 @@ func TestLinksLeadSomewhere(t *testing.T) {
 			}
 		}
 	}
-}
-
-func TestEveryCommandHasExamplesThatUseItsOwnFlags(t *testing.T) {
-	root := cli.Tree()
-	for _, cmd := range root.Commands() {
-		if !cmd.Hidden && !strings.Contains(cmd.Example, "sluice "+cmd.Name()) {
-			t.Errorf("sluice %s has no example", cmd.Name())
-		}
-		for line := range strings.Lines(cmd.Example) {
-			if err := checkFlags(root, line); err != nil {
-				t.Errorf("an example of sluice %s: %v", cmd.Name(), err)
-			}
-		}
-	}
-}
-
-func checkFlags(root *cobra.Command, line string) error {
-	var cmd *cobra.Command
-	words := strings.Fields(line)
-	for i, word := range words {
-		name, isFlag := strings.CutPrefix(word, "--")
-		name, _, _ = strings.Cut(name, "=")
-		switch {
-		case word == "sluice" && i+1 < len(words):
-			cmd, _, _ = root.Find(words[i+1 : i+2])
-		case word == "|" || word == "--":
-			cmd = nil
-		case isFlag && cmd != nil && cmd.Flag(name) == nil:
-			return fmt.Errorf("%s has no flag %s", cmd.CommandPath(), word)
-		}
-	}
-	return nil
 }
 
 func TestTheEditorsSchemaTakesTheExampleAndCatchesAMisspelling(t *testing.T) {

@@ -139,6 +139,10 @@ func everydayCommandsWork(t *testing.T, cli *sluicetest.CLI, env *kubetest.Env) 
 	write("second", policy)
 	run(0, "apply -f FILE", "configmap/settings configured", "policyworkflow.sluice.dev/empty unchanged")
 
+	run(0, "apply -f FILE -o json", `"namespace": "`+env.Namespace, `"result": "unchanged"`)
+	run(0, "wait cm/settings --for create -o yaml", "result: condition met")
+	run(1, "get cm setings", `did you mean "settings"?`)
+
 	run(0, "get", "policyworkflow.sluice.dev/empty")
 	run(0, "get cm -l team=web", "NAME", "settings")
 	run(0, "get cm -l team=db", "Nothing found")
@@ -147,14 +151,16 @@ func everydayCommandsWork(t *testing.T, cli *sluicetest.CLI, env *kubetest.Env) 
 	run(0, "wait cm/settings --for jsonpath={.data.mode}=second")
 	run(1, "wait cm/settings --for jsonpath={.data.mode}=third --timeout 0", `{.data.mode} is "second"`)
 
-	if offered := cli.Must("__complete", "get", "-n", env.Namespace, "cm", "set"); !strings.HasPrefix(offered, "settings\n") {
-		t.Errorf("completion offers %q", offered)
+	for typed, want := range map[string]string{"get cm set": "settings", "describe cm/set": "cm/settings", "get deliv": "deliveries", "check e": "empty", "get -n defa": "default"} {
+		if offered := cli.Must(append([]string{"__complete", "-n", env.Namespace}, strings.Fields(typed)...)...); !strings.HasPrefix(offered, want+"\n:") {
+			t.Errorf("after %q completion offers %q", typed, offered)
+		}
 	}
 
 	run(2, "delete configmaps", "--all")
 	run(0, "delete -f FILE", "configmap/settings deleted")
 	run(1, "delete cm settings", "not found")
-	run(0, "delete cm settings --ignore-not-found")
+	run(0, "delete cm settings --ignore-not-found -o json", `"objects": []`)
 }
 
 func doctorFindsFaults(t *testing.T, cli *sluicetest.CLI, env *kubetest.Env) {

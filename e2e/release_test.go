@@ -97,13 +97,19 @@ func TestReviewingApprovingAndUndoingReleases(t *testing.T) {
 	first := awaitRelease(plane.Env, "shop", 1, v1.ReleaseSucceeded)
 	cli.Expect(0, []string{"get", "releases"}, "release-manager")
 
-	repo.Commit("second", shopFiles("debug", "second-password"))
+	repo.Commit("second \x1b[2J", shopFiles("debug", "second-password"))
 	awaitRelease(plane.Env, "shop", 2, v1.ReleaseDenied)
 	shown := cli.Expect(0, []string{"diff", "shop"}, "-   mode: quiet", "+   mode: debug", "+   password: (redacted, changed)", "Gate no-debug: Deny", "is in debug mode")
 	if text := shown.Stdout + cli.Must("diff", "shop", "-o", "json") + cli.Must("get", "releases", "-o", "json"); strings.Contains(text, "-password") {
 		t.Errorf("a Secret's value is shown:\n%s", text)
 	}
 	cli.Expect(1, []string{"approve", "shop"}, "awaits no approval", "Denied")
+	cli.Expect(1, []string{"approve", "shpo"}, `did you mean "shop"?`)
+	cli.Expect(0, []string{"describe", "shop", "-o", "yaml"}, "\n  kind: ProjectDelivery", "\n  kind: Release", "\n  kind: Composition", "\n  kind: PolicyWorkflowRun")
+	cli.Expect(0, []string{"__complete", "diff", "shop", "--stage", ""}, "production\n")
+	for _, args := range [][]string{{"describe", "shop"}, {"get", "releases"}} {
+		cli.Expect(0, args, `second \x1b[2J`)
+	}
 
 	repo.Commit("third", shopFiles("loud", "second-password"))
 	awaitRelease(plane.Env, "shop", 3, v1.ReleaseAwaitingApproval)
@@ -111,7 +117,7 @@ func TestReviewingApprovingAndUndoingReleases(t *testing.T) {
 	cli.Must("approve", "shop")
 	awaitRelease(plane.Env, "shop", 3, v1.ReleaseSucceeded)
 
-	cli.Must("suspend", "shop")
+	cli.Expect(0, []string{"suspend", "shop", "-o", "json"}, `"action": "suspend"`)
 	kubetest.Edit(plane.Env, "settings", func(settings *corev1.ConfigMap) { settings.Data["mode"] = "by-hand" })
 	cli.Expect(0, []string{"rollback", "shop", "--to", first.Name}, "begins with `sluice resume`")
 	if got := mode(); got != "by-hand" {
@@ -123,7 +129,7 @@ func TestReviewingApprovingAndUndoingReleases(t *testing.T) {
 		t.Errorf("after the rollback the mode is %q", got)
 	}
 
-	cli.Must("retry", "shop")
+	cli.Expect(0, []string{"retry", "shop", "-o", "yaml"}, "action: retry")
 	awaitRelease(plane.Env, "shop", 4, v1.ReleaseSucceeded)
 	cli.Must("delete", "projectdelivery", "shop")
 	kubetest.AwaitGone[v1.Composition](plane.Env, "shop-production")

@@ -2,13 +2,11 @@ package cli
 
 import (
 	"errors"
-	"fmt"
-	"io"
 
 	"github.com/spf13/cobra"
 
+	"sluice.dev/sluice/internal/cli/command"
 	"sluice.dev/sluice/internal/cli/exit"
-	"sluice.dev/sluice/internal/cli/term"
 	"sluice.dev/sluice/internal/limits"
 	"sluice.dev/sluice/internal/manifest"
 )
@@ -17,6 +15,7 @@ func newApplyCommand(a *app) *cobra.Command {
 	var (
 		paths  []string
 		dryRun bool
+		format *command.Format
 		lim    = limits.Default()
 	)
 	cmd := &cobra.Command{
@@ -27,7 +26,8 @@ manifests that "sluice convert" knows are converted on the way. Every object is
 checked before the first is stored.`,
 		Example: `  sluice apply -f sluice.yaml
   sluice apply -f policies/ -n team-web`,
-		Args: cobra.NoArgs,
+		Args:       cobra.NoArgs,
+		SuggestFor: []string{"create"},
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if len(paths) == 0 {
 				return exit.Usage(errors.New("nothing to apply; name a file or a folder with -f, or standard input with -f -"))
@@ -40,19 +40,15 @@ checked before the first is stored.`,
 			if err != nil {
 				return err
 			}
-			if !dryRun {
-				return conn.applyAll(cmd.Context(), objects, printOutcome(cmd.OutOrStdout()))
+			report := newObjectReport(cmd.OutOrStdout(), *format)
+			if dryRun {
+				return report.finish(conn.rehearse(cmd.Context(), objects, report.add))
 			}
-			if err := conn.rehearse(cmd.Context(), objects); err != nil {
-				return err
-			}
-			for _, object := range objects {
-				fmt.Fprintln(cmd.OutOrStdout(), term.Line(nameOf(object)), "accepted (dry run)")
-			}
-			return nil
+			return report.finish(conn.applyAll(cmd.Context(), objects, report.add))
 		},
 	}
 	addFileFlag(cmd, &paths)
+	format = command.OutputFlag(cmd)
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "have the server check the objects, and store nothing")
 	lim.AddFlags(cmd.Flags(), limits.FileSizeFlag, limits.FileDepthFlag)
 	return cmd
@@ -60,10 +56,4 @@ checked before the first is stored.`,
 
 func addFileFlag(cmd *cobra.Command, paths *[]string) {
 	cmd.Flags().StringArrayVarP(paths, "filename", "f", nil, "a manifest file, a folder of them, or - for standard input (repeatable)")
-}
-
-func printOutcome(w io.Writer) func(manifest.Object, applyOutcome) {
-	return func(object manifest.Object, outcome applyOutcome) {
-		fmt.Fprintln(w, term.Line(nameOf(object)), outcome)
-	}
 }

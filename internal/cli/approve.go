@@ -25,10 +25,10 @@ a new approval. With --digest, nothing is approved but the plan that you saw.`,
   sluice approve greeter --stage production --digest 3f1c9a7b20de --comment "checked in staging"`,
 		Args: cobra.ExactArgs(1),
 	}
-	stage := addStageFlag(cmd, "the stage, unless exactly one awaits an approval")
+	stage := cmd.Flags().String("stage", "", "the stage, unless exactly one awaits an approval")
 	digest := cmd.Flags().String("digest", "", "refuse unless the pending plan's digest starts with this")
 	comment := cmd.Flags().String("comment", "", "a note for the record")
-	format := command.OutputFlag(cmd, command.JSON, command.YAML)
+	format := command.OutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if cmd.Flags().Changed("digest") && len(gate.Short(*digest)) < minDigestPrefix {
 			return exit.Usage(fmt.Errorf("--digest needs at least %d characters of the digest that `sluice diff` shows", minDigestPrefix))
@@ -44,7 +44,7 @@ a new approval. With --digest, nothing is approved but the plan that you saw.`,
 		if *format != "" {
 			created.SetGroupVersionKind(v1.GroupVersion.WithKind("Approval"))
 			created.ManagedFields = nil
-			return printAs(cmd.OutOrStdout(), *format, created)
+			return command.Print(cmd.OutOrStdout(), *format, created)
 		}
 		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Approved plan %s of %s as %s.\n",
 			gate.Short(created.Spec.Digest), created.Spec.Composition, term.Line(created.Spec.Approver))

@@ -1,9 +1,9 @@
 package cli
 
 import (
-	"fmt"
-
 	"github.com/spf13/cobra"
+
+	"sluice.dev/sluice/internal/cli/command"
 )
 
 func newCancelCommand(a *app) *cobra.Command {
@@ -15,9 +15,11 @@ build it ends the unfinished Release, and what that has not applied is never
 applied. The next commit is delivered as usual; "sluice retry" repeats this one.`,
 		Example: `  sluice cancel greeter
   sluice cancel greeter --stage production`,
-		Args: cobra.ExactArgs(1),
+		SuggestFor: []string{"abort", "stop"},
+		Args:       cobra.ExactArgs(1),
 	}
-	stage := addStageFlag(cmd, "cancel the Release, which must be at this stage, and never the build")
+	stage := cmd.Flags().String("stage", "", "cancel the Release, which must be at this stage, and never the build")
+	format := command.OutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		conn, err := a.connect(cmd.Context())
 		if err != nil {
@@ -27,8 +29,7 @@ applied. The next commit is delivered as usual; "sluice retry" repeats this one.
 		if err != nil {
 			return err
 		}
-		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Cancelled %s.\n", subject)
-		return err
+		return conn.reportAction(cmd, *format, args[0], *stage, "Cancelled "+subject+".")
 	}
 	return cmd
 }

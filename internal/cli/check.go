@@ -58,7 +58,7 @@ To try a policy file on a plan with no control plane, use "sluice run --gate".`,
   sluice check quota --input team=shop --arg maxCpus=8 -o json`,
 		Args: cobra.ExactArgs(1),
 	}
-	format := command.OutputFlag(cmd, command.JSON, command.YAML)
+	format := command.OutputFlag(cmd)
 	cmd.Flags().StringArrayVar(&options.inputs, "input", nil, "an input as `NAME=VALUE` (repeatable)")
 	cmd.Flags().StringArrayVar(&options.args, "arg", nil, "an argument as `NAME=VALUE`, passed in the input policy-args (repeatable)")
 	cmd.Flags().StringVar(&options.engine, "engine", "", "the PolicyEngine to use (default: the policy's, else the namespace's only one)")
@@ -70,7 +70,7 @@ To try a policy file on a plan with no control plane, use "sluice run --gate".`,
 		}
 		if status := run.Status; *format == "" {
 			printCheck(cmd.OutOrStdout(), cmd.ErrOrStderr(), run)
-		} else if err := printAs(cmd.OutOrStdout(), *format, checkResult{
+		} else if err := command.Print(cmd.OutOrStdout(), *format, checkResult{
 			Policy: args[0], Run: run.Name, Phase: status.Phase, Verdict: status.Verdict,
 			Violations: append([]string{}, status.Violations...), Outputs: status.Outputs,
 		}); err != nil {

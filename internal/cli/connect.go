@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sluice.dev/sluice/internal/cli/exit"
+	"sluice.dev/sluice/internal/cli/operate"
 	"sluice.dev/sluice/internal/controller/kit"
 	"sluice.dev/sluice/internal/datadir"
 )
@@ -72,12 +73,17 @@ func (a *app) connectEmbedded(ctx context.Context, dir datadir.Dir) (*connection
 	return conn, nil
 }
 
-func (a *app) dial(kubeconfig, kubeContext string) (*connection, error) {
+// kubeconfigRules find the named file, else kubectl's, and never write one.
+func kubeconfigRules(kubeconfig string) *clientcmd.ClientConfigLoadingRules {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath, rules.MigrationRules = kubeconfig, nil
+	return rules
+}
+
+func (a *app) dial(kubeconfig, kubeContext string) (*connection, error) {
 	overrides := &clientcmd.ConfigOverrides{CurrentContext: kubeContext}
 	overrides.Context.Namespace = a.namespace
-	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(kubeconfigRules(kubeconfig), overrides)
 	config, err := loader.ClientConfig()
 	if err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig: %w; check --kubeconfig and --context", err)
@@ -92,6 +98,11 @@ func (a *app) dial(kubeconfig, kubeContext string) (*connection, error) {
 		return nil, fmt.Errorf("connecting to %s: %w", config.Host, err)
 	}
 	return &connection{WithWatch: api, config: config, namespace: namespace}, nil
+}
+
+// operator acts on the deliveries of the connection's namespace.
+func (c *connection) operator() operate.Client {
+	return operate.Client{WithWatch: c.WithWatch, Host: c.config.Host, Namespace: c.namespace}
 }
 
 // in returns the connection for another namespace.

@@ -30,7 +30,7 @@ refused by name; with a refusal nothing is printed.`,
   kubectl get sonataflows -o yaml | sluice convert -f -`,
 		Args: cobra.NoArgs,
 	}
-	format := command.OutputFlag(cmd, command.YAML, command.JSON)
+	format := command.OutputFlag(cmd)
 	cmd.Flags().StringArrayVarP(&paths, "filename", "f", nil, "file or folder to convert, or - for standard input; may be repeated")
 	lim.AddFlags(cmd.Flags(), limits.FileSizeFlag, limits.FileDepthFlag)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -55,24 +55,4 @@ func printFileProblems(w io.Writer, problems yamlfile.Problems) {
 	for _, problem := range problems {
 		fmt.Fprintln(w, term.Line(problem.String()))
 	}
-}
-
-// printManifests writes YAML documents, or one JSON List, either of which kubectl can apply.
-func printManifests(w io.Writer, format command.Format, objects []*unstructured.Unstructured) error {
-	if format == command.JSON {
-		return printAs(w, format, struct {
-			APIVersion string                       `json:"apiVersion"`
-			Kind       string                       `json:"kind"`
-			Items      []*unstructured.Unstructured `json:"items"`
-		}{"v1", "List", append([]*unstructured.Unstructured{}, objects...)})
-	}
-	for i, object := range objects {
-		if i > 0 {
-			fmt.Fprintln(w, "---")
-		}
-		if err := printAs(w, command.YAML, object.Object); err != nil {
-			return err
-		}
-	}
-	return nil
 }

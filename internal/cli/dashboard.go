@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"sluice.dev/sluice/internal/cli/command"
 	"sluice.dev/sluice/internal/cli/exit"
 	"sluice.dev/sluice/internal/cli/term"
 	"sluice.dev/sluice/internal/datadir"
@@ -28,10 +29,12 @@ With --kubeconfig or --context it serves the dashboard itself, on this machine a
 until Ctrl-C, with your own credentials. Whoever has the link acts as you.`,
 		Example: `  sluice dashboard
   sluice dashboard --context production -n shop`,
-		Args: cobra.NoArgs,
+		SuggestFor: []string{"ui", "web", "open"},
+		Args:       cobra.NoArgs,
 	}
 	printOnly := cmd.Flags().Bool("print", false, "print the link, and open no browser")
 	listen := cmd.Flags().String("listen", "127.0.0.1:0", "with --kubeconfig or --context, the loopback address to serve on")
+	format := command.OutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if cmd.Flags().Changed("listen") && !a.usesCluster() {
 			return exit.Usage(fmt.Errorf("the embedded dashboard is on the control plane's own address; give --listen %s to `sluice up`", shellWord(*listen)))
@@ -43,22 +46,26 @@ until Ctrl-C, with your own credentials. Whoever has the link acts as you.`,
 		if err != nil {
 			return err
 		}
-		announce := func(link string) {
-			fmt.Fprintln(cmd.OutOrStdout(), link)
-			if *printOnly || !term.IsTerminal(cmd.OutOrStdout()) {
-				return
+		announce := func(address, token string) error {
+			out, link := cmd.OutOrStdout(), web.Link(address, token, a.namespace)
+			if *format != "" {
+				return command.Print(out, *format, map[string]string{"dashboard": link})
+			}
+			if _, err := fmt.Fprintln(out, link); err != nil || *printOnly || !term.IsTerminal(out) {
+				return err
 			}
 			if err := openInBrowser(link); err != nil {
 				warn(cmd.ErrOrStderr(), fmt.Sprintf("no browser could be started (%v); open the link yourself", err))
 			}
-		}
-		if !a.usesCluster() {
-			announce(web.Link(conn.endpoint.URL, conn.endpoint.Token, a.namespace))
 			return nil
 		}
-		return conn.serveDashboard(cmd.Context(), *listen, func(front *listener.Listener) {
-			announce(web.Link(front.URL, front.Token, a.namespace))
+		if !a.usesCluster() {
+			return announce(conn.endpoint.URL, conn.endpoint.Token)
+		}
+		return conn.serveDashboard(cmd.Context(), *listen, func(front *listener.Listener) error {
+			err := announce(front.URL, front.Token)
 			fmt.Fprintf(cmd.ErrOrStderr(), "Showing %s with your credentials. Press Ctrl-C to stop.\n", term.Line(conn.config.Host))
+			return err
 		})
 	}
 	return cmd
@@ -69,7 +76,7 @@ func (c *connection) mountDashboard(front *listener.Listener) {
 	web.Mount(front.Public, web.Options{User: c.operator(), Config: c.config, Listener: c.endpoint.URL, ReadLog: c.fetchLog, Secret: front.Token})
 }
 
-func (c *connection) serveDashboard(ctx context.Context, address string, ready func(*listener.Listener)) error {
+func (c *connection) serveDashboard(ctx context.Context, address string, ready func(*listener.Listener) error) error {
 	front, err := listener.Open(address)
 	if err != nil {
 		return exit.Usage(err)
@@ -77,7 +84,9 @@ func (c *connection) serveDashboard(ctx context.Context, address string, ready f
 	defer front.Close()
 	c.mountDashboard(front)
 	front.MarkReady()
-	ready(front)
+	if err := ready(front); err != nil {
+		return err
+	}
 	<-ctx.Done()
 	return nil
 }

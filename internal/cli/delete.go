@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"sluice.dev/sluice/internal/cli/command"
 	"sluice.dev/sluice/internal/cli/exit"
-	"sluice.dev/sluice/internal/cli/term"
 	"sluice.dev/sluice/internal/limits"
 	"sluice.dev/sluice/internal/manifest"
 )
@@ -25,6 +25,7 @@ type deleteCommand struct {
 	all, ignoreNotFound, wait bool
 	timeout                   time.Duration
 	limits                    limits.Limits
+	format                    *command.Format
 }
 
 func newDeleteCommand(a *app) *cobra.Command {
@@ -35,16 +36,19 @@ func newDeleteCommand(a *app) *cobra.Command {
 		Long:  "Delete objects, and wait until they are gone. A delivery's objects keep running unless their stage says deletionPolicy: Delete.",
 		Example: `  sluice delete delivery greeter
   sluice delete -f policies/`,
+		SuggestFor: []string{"remove", "rm"},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			conn, objects, err := d.choose(cmd, a, args)
 			if err != nil {
 				return err
 			}
-			return d.remove(cmd.Context(), cmd, conn, objects)
+			report := newObjectReport(cmd.OutOrStdout(), *d.format)
+			return report.finish(d.remove(cmd.Context(), conn, objects, report.add))
 		},
 	}
 	addFileFlag(cmd, &d.paths)
 	d.addLabelFlag(cmd.Flags())
+	d.format = command.OutputFlag(cmd)
 	cmd.Flags().BoolVar(&d.all, "all", false, "delete every object of the kind in the namespace")
 	cmd.Flags().BoolVar(&d.ignoreNotFound, "ignore-not-found", false, "treat an absent object as deleted")
 	cmd.Flags().BoolVar(&d.wait, "wait", true, "wait until the objects are gone")
@@ -84,21 +88,21 @@ func (d *deleteCommand) choose(cmd *cobra.Command, a *app, args []string) (*conn
 	return conn, objects, nil
 }
 
-func (d *deleteCommand) remove(ctx context.Context, cmd *cobra.Command, conn *connection, objects []*unstructured.Unstructured) error {
+func (d *deleteCommand) remove(ctx context.Context, conn *connection, objects []*unstructured.Unstructured, report reporter) error {
 	var failures []error
-	var deleted []*unstructured.Unstructured
+	var going []*unstructured.Unstructured
 	for _, object := range objects {
 		err := conn.Delete(ctx, object.DeepCopy(), client.PropagationPolicy(metav1.DeletePropagationBackground))
 		switch {
 		case err == nil:
-			deleted = append(deleted, object)
-			fmt.Fprintln(cmd.OutOrStdout(), term.Line(nameOf(object)), "deleted")
+			going = append(going, object)
+			report(object, deleted)
 		case !d.ignoreNotFound || !apierrors.IsNotFound(err):
 			failures = append(failures, err)
 		}
 	}
 	deadline := time.Now().Add(d.timeout)
-	for _, object := range deleted {
+	for _, object := range going {
 		if d.wait {
 			failures = append(failures, conn.await(ctx, object, isGone, deadline))
 		}

@@ -49,13 +49,14 @@ It exits 0 when every stage succeeded, 1 when a step failed or a gate denied,
 		Example: `  sluice deliver examples/greeter
   sluice deliver . --watch
   sluice deliver . -o json`,
-		Args: cobra.MaximumNArgs(1),
+		SuggestFor: []string{"deploy", "build"},
+		Args:       cobra.MaximumNArgs(1),
 	}
 	d := &deliverCommand{app: a, cmd: cmd, plane: newEmbedded(a, cmd, "127.0.0.1:0"), answers: lineReader(cmd)}
 	d.plane.ownFiles = true
 	var planeFlags []string
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) { planeFlags = append(planeFlags, flag.Name) })
-	d.format = command.OutputFlag(cmd, command.JSON, command.YAML)
+	d.format = command.OutputFlag(cmd)
 	cmd.Flags().BoolVar(&d.watch, "watch", false, "keep serving, and deliver each saved change")
 	cmd.Flags().BoolVar(&d.retry, "retry", false, "if nothing changed and the last build or release did not succeed, try it again")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {

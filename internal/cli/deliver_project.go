@@ -113,7 +113,7 @@ func (d *deliverCommand) deliver(ctx context.Context, conn *connection, project 
 		}
 		all = append(all, submissions[i].Object)
 	}
-	if err := conn.rehearse(ctx, all); err != nil {
+	if err := conn.rehearse(ctx, all, reportNothing); err != nil {
 		return nil, err
 	}
 	for _, submitted := range submissions {
@@ -121,7 +121,7 @@ func (d *deliverCommand) deliver(ctx context.Context, conn *connection, project 
 			return nil, err
 		}
 	}
-	if err := conn.storeAll(ctx, all, func(manifest.Object, applyOutcome) {}); err != nil {
+	if err := conn.storeAll(ctx, all, reportNothing); err != nil {
 		return nil, err
 	}
 	results := make([]*deliveryResult, len(submissions))

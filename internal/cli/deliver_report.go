@@ -11,6 +11,7 @@ import (
 	"time"
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/cli/command"
 	"sluice.dev/sluice/internal/cli/term"
 	"sluice.dev/sluice/internal/controller/supervisor"
 	"sluice.dev/sluice/internal/runlog"
@@ -34,7 +35,10 @@ func (d *deliverCommand) report(ctx context.Context, conn *connection, result *d
 	fmt.Fprintln(d.display)
 	out := d.cmd.OutOrStdout()
 	if *d.format != "" {
-		if err := printAs(out, *d.format, result); err != nil {
+		if *d.format == command.YAML {
+			fmt.Fprintln(out, "---") // there may be several results
+		}
+		if err := command.Print(out, *d.format, result); err != nil {
 			return err
 		}
 		out = d.cmd.ErrOrStderr()

@@ -12,30 +12,32 @@ import (
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/duration"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/yaml"
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/cli/command"
 	"sluice.dev/sluice/internal/cli/term"
 	"sluice.dev/sluice/internal/plan"
 )
 
 func newDescribeCommand(a *app) *cobra.Command {
 	var chosen selection
+	var format *command.Format
 	cmd := &cobra.Command{
 		Use:   "describe DELIVERY | KIND [NAME...] | KIND/NAME...",
 		Short: "Explain an object, and why it is stuck",
 		Long: `Explain an object. For a delivery this says what runs in each stage, from which
 commit and build, who allowed it and when. If something is held up, it follows
-the delivery to its Release, the Composition and the run that holds it.`,
+the delivery to its Release, the Composition and the run that holds it.
+With -o it prints those objects, in that order, as a List.`,
 		Example: `  sluice describe greeter
   sluice describe release greeter-3
   sluice describe composition/greeter-production`,
-		Args: cobra.MinimumNArgs(1),
+		SuggestFor: []string{"explain", "inspect", "show", "status", "why"},
+		Args:       cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			conn, objects, err := readDescribed(cmd.Context(), a, &chosen, args)
 			if err != nil {
@@ -44,21 +46,45 @@ the delivery to its Release, the Composition and the run that holds it.`,
 			if len(objects) == 0 {
 				fmt.Fprintln(cmd.ErrOrStderr(), "Nothing found.")
 			}
-			for i, object := range objects {
-				if i > 0 {
-					fmt.Fprintln(cmd.OutOrStdout())
-				}
-				page := &description{app: a, conn: conn.in(object.GetNamespace()), out: cmd.OutOrStdout(), palette: term.PaletteFor(cmd.OutOrStdout()), now: time.Now()}
-				if err := page.object(cmd.Context(), object); err != nil {
-					return err
-				}
+			if *format == "" {
+				_, err = a.describe(cmd.Context(), conn, cmd.OutOrStdout(), objects)
+				return err
 			}
-			return nil
+			chain, err := a.describe(cmd.Context(), conn, io.Discard, objects)
+			if err != nil {
+				return err
+			}
+			return command.Print(cmd.OutOrStdout(), *format, listOf(chain))
 		},
 	}
+	format = command.OutputFlag(cmd)
 	chosen.addLabelFlag(cmd.Flags())
 	chosen.addNamespaceFlag(cmd.Flags())
 	return cmd
+}
+
+// describe writes a page for each object, and returns all objects that the pages came to.
+func (a *app) describe(ctx context.Context, conn *connection, out io.Writer, objects []*unstructured.Unstructured) (chain []client.Object, err error) {
+	for i, object := range objects {
+		if i > 0 {
+			fmt.Fprintln(out)
+		}
+		page := &description{app: a, conn: conn.in(object.GetNamespace()), out: out, palette: term.PaletteFor(out), now: time.Now()}
+		if err := page.object(ctx, object); err != nil {
+			return nil, err
+		}
+		chain = append(chain, page.headed...)
+	}
+	for _, object := range chain {
+		// The client leaves the kind of a typed object empty.
+		kind, err := conn.GroupVersionKindFor(object)
+		if err != nil {
+			return nil, err
+		}
+		object.GetObjectKind().SetGroupVersionKind(kind)
+		object.SetManagedFields(nil)
+	}
+	return chain, nil
 }
 
 // readDescribed takes a lone word that is no kind as a delivery's name.
@@ -81,7 +107,8 @@ type description struct {
 	out     io.Writer
 	palette term.Palette
 	now     time.Time
-	begun   bool
+	// headed are the objects that the page has come to so far.
+	headed []client.Object
 }
 
 func (d *description) object(ctx context.Context, object *unstructured.Unstructured) error {
@@ -111,14 +138,14 @@ func (d *description) object(ctx context.Context, object *unstructured.Unstructu
 	return d.events(ctx, object)
 }
 
-func (d *description) heading(kind string, object metav1.Object) {
-	if d.begun {
+func (d *description) heading(kind string, object client.Object) {
+	if len(d.headed) > 0 {
 		fmt.Fprintln(d.out)
 	}
-	d.begun = true
+	d.headed = append(d.headed, object)
 	fmt.Fprintln(d.out, d.palette.Bold(term.Line(kind+" "+strings.TrimPrefix(object.GetNamespace()+"/"+object.GetName(), "/"))))
-	if deleted := object.GetDeletionTimestamp(); deleted != nil {
-		d.field("Deleting", "since "+d.when(deleted.Time)+", held by "+strings.Join(object.GetFinalizers(), ", "))
+	if since := object.GetDeletionTimestamp(); since != nil {
+		d.field("Deleting", "since "+d.when(since.Time)+", held by "+strings.Join(object.GetFinalizers(), ", "))
 	}
 }
 
@@ -165,11 +192,11 @@ func (d *description) generic(object *unstructured.Unstructured) error {
 		if key == "apiVersion" || key == "kind" || key == "metadata" {
 			continue
 		}
-		text, err := yaml.Marshal(object.Object[key])
-		if err != nil {
+		var text strings.Builder
+		if err := command.Print(&text, command.YAML, object.Object[key]); err != nil {
 			return err
 		}
-		d.field(strings.ToUpper(key[:1])+key[1:], string(text))
+		d.field(strings.ToUpper(key[:1])+key[1:], text.String())
 	}
 	return nil
 }

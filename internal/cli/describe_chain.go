@@ -11,6 +11,7 @@ import (
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/cli/progress"
+	"sluice.dev/sluice/internal/cli/term"
 	"sluice.dev/sluice/internal/source"
 	"sluice.dev/sluice/internal/timeline"
 )
@@ -21,7 +22,7 @@ func (d *description) delivery(ctx context.Context, delivery *v1.ProjectDelivery
 	d.state(string(delivery.Status.Phase), cmp.Or(readyMessage(delivery.Status.CommonStatus), delivery.Status.Message))
 	d.field("Source", cmp.Or(delivery.Annotations[deliveredFromAnnotation], source.Redact(delivery.Spec.Source.Repository)))
 	if seen := delivery.Status.Source; seen != nil {
-		d.field("Last seen", seen.Revision)
+		d.commit("Last seen", seen.Revision, seen.Commit)
 	}
 	d.field("Webhook", delivery.Status.WebhookURL)
 	d.conditions(delivery.Status.CommonStatus)
@@ -75,8 +76,16 @@ func (d *description) runningIn(stageName string, releases []v1.Release) {
 	d.allowance(rollout)
 }
 
+func (d *description) commit(label, revision string, summary *v1.CommitSummary) {
+	lines := []string{revision}
+	if summary != nil {
+		lines = append(lines, term.Line(summary.Subject+" ("+summary.Author+")"))
+	}
+	d.field(label, lines...)
+}
+
 func (d *description) origin(release *v1.Release) {
-	d.field("Commit", release.Spec.Revision)
+	d.commit("Commit", release.Spec.Revision, release.Spec.Commit)
 	if build := release.Spec.Build; build != nil {
 		d.field("Build", build.Name+", of commit "+timeline.Short(build.Revision))
 	}

@@ -13,6 +13,7 @@ import (
 	"sluice.dev/sluice/internal/cli/operate"
 	"sluice.dev/sluice/internal/cli/term"
 	"sluice.dev/sluice/internal/controller/gate"
+	"sluice.dev/sluice/internal/timeline"
 )
 
 func newDiffCommand(a *app) *cobra.Command {
@@ -23,10 +24,11 @@ func newDiffCommand(a *app) *cobra.Command {
 verdict of each gate. The values of Secrets are hidden.`,
 		Example: `  sluice diff greeter
   sluice diff greeter --stage production -o json`,
-		Args: cobra.ExactArgs(1),
+		SuggestFor: []string{"plan"},
+		Args:       cobra.ExactArgs(1),
 	}
-	stageName := addStageFlag(cmd, "show only this stage")
-	format := command.OutputFlag(cmd, command.JSON, command.YAML)
+	stageName := cmd.Flags().String("stage", "", "show only this stage")
+	format := command.OutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx, out := cmd.Context(), cmd.OutOrStdout()
 		conn, err := a.connect(ctx)
@@ -44,7 +46,7 @@ verdict of each gate. The values of Secrets are hidden.`,
 			}
 		}
 		if *format != "" {
-			return printAs(out, *format, map[string][]operate.Diff{"stages": diffs})
+			return command.Print(out, *format, map[string][]operate.Diff{"stages": diffs})
 		}
 		if len(diffs) == 0 {
 			fmt.Fprintf(out, "Delivery %s has no stages, so it has no plans.\n", term.Line(args[0]))
@@ -120,7 +122,7 @@ func describePlan(summary *v1.PlanSummary) string {
 	if summary == nil {
 		return "nothing"
 	}
-	return term.Line(fmt.Sprintf("commit %s, plan %s", gate.Short(summary.Revision), summary.Digest))
+	return term.Line(fmt.Sprintf("commit %s, plan %s", timeline.Short(summary.Revision), summary.Digest))
 }
 
 func printGateVerdict(w io.Writer, colour term.Palette, verdict v1.GateVerdict) {

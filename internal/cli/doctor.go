@@ -51,7 +51,7 @@ Nothing is changed. It exits 1 if a check fails.`,
 		Args: cobra.NoArgs,
 	}
 	cmd.Flags().StringVar(&listen, "listen", defaultListen, "the address to check")
-	format := command.OutputFlag(cmd, command.JSON, command.YAML)
+	format := command.OutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		findings, err := a.examine(cmd.Context(), listen)
 		if err != nil {
@@ -69,7 +69,7 @@ Nothing is changed. It exits 1 if a check fails.`,
 			}
 		}
 		if *format != "" {
-			return errors.Join(printAs(out, *format, findings), verdict)
+			return errors.Join(command.Print(out, *format, findings), verdict)
 		}
 		return verdict
 	}

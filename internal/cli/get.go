@@ -31,6 +31,7 @@ func newGetCommand(a *app) *cobra.Command {
 		Example: `  sluice get releases
   sluice get delivery greeter -o yaml
   sluice get workflow/greeter -o 'jsonpath={.status.address.url}'`,
+		SuggestFor: []string{"list", "ls", "status"},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				args = []string{"sluice"}
@@ -41,6 +42,7 @@ func newGetCommand(a *app) *cobra.Command {
 	get.addLabelFlag(cmd.Flags())
 	get.addNamespaceFlag(cmd.Flags())
 	cmd.Flags().StringVarP(&get.output, "output", "o", "", "output format: json, yaml, wide, name or jsonpath=TEMPLATE")
+	command.OfferValues(cmd, "output", "json", "yaml", "wide", "name", "jsonpath=")
 	cmd.Flags().BoolVar(&get.noHeaders, "no-headers", false, "leave out a table's first line")
 	return cmd
 }
@@ -77,7 +79,7 @@ func (g *getCommand) printer() (objectPrinter, error) {
 		return printNames, nil
 	case g.output == string(command.JSON) || g.output == string(command.YAML):
 		return func(w io.Writer, objects []*unstructured.Unstructured, single bool) error {
-			return printAs(w, command.Format(g.output), document(objects, single))
+			return command.Print(w, command.Format(g.output), document(objects, single))
 		}, nil
 	case format == "jsonpath" && hasTemplate:
 		path := jsonpath.New("output").AllowMissingKeys(true)

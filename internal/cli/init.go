@@ -5,13 +5,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"sluice.dev/sluice/internal/cli/command"
 	"sluice.dev/sluice/internal/cli/exit"
 	"sluice.dev/sluice/internal/cli/term"
 	"sluice.dev/sluice/internal/scaffold"
 )
 
 func newInitCommand(*app) *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "init [DIR]",
 		Short: "Start a project",
 		Long: `Write a working example project, with a build, a policy and a serverless workflow.
@@ -19,26 +20,32 @@ In a folder that has Actions workflows, manifests or a chart, write only a
 sluice.yaml that uses them. No existing file is overwritten.`,
 		Example: `  sluice init greeter
   sluice deliver greeter`,
-		Args: cobra.MaximumNArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			dir, out := folderArgument(args), cmd.OutOrStdout()
-			result, err := scaffold.Write(dir)
-			if err != nil {
-				return exit.Usage(err)
-			}
-			for _, path := range result.Written {
-				fmt.Fprintln(out, "wrote", term.Line(path))
-			}
-			if result.Workflow != "" {
-				fmt.Fprintln(out, "  it builds with", term.Line(result.Workflow))
-			}
-			if result.Source != "" {
-				fmt.Fprintf(out, "  it renders %s with %s\n", term.Line(result.Source), result.Synthesizer)
-			}
-			fmt.Fprintf(cmd.ErrOrStderr(), "\nNext: sluice deliver %s\n", shellWord(dir))
-			return nil
-		},
+		SuggestFor: []string{"new"},
+		Args:       cobra.MaximumNArgs(1),
 	}
+	format := command.OutputFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		dir, out := folderArgument(args), cmd.OutOrStdout()
+		result, err := scaffold.Write(dir)
+		if err != nil {
+			return exit.Usage(err)
+		}
+		if *format != "" {
+			return command.Print(out, *format, result)
+		}
+		for _, path := range result.Written {
+			fmt.Fprintln(out, "wrote", term.Line(path))
+		}
+		if result.Workflow != "" {
+			fmt.Fprintln(out, "  it builds with", term.Line(result.Workflow))
+		}
+		if result.Source != "" {
+			fmt.Fprintf(out, "  it renders %s with %s\n", term.Line(result.Source), result.Synthesizer)
+		}
+		fmt.Fprintf(cmd.ErrOrStderr(), "\nNext: sluice deliver %s\n", shellWord(dir))
+		return nil
+	}
+	return cmd
 }
 
 func folderArgument(args []string) string {

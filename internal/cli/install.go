@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"sluice.dev/sluice/internal/cli/command"
 	"sluice.dev/sluice/internal/cli/exit"
 	"sluice.dev/sluice/internal/controller/fleet"
 	"sluice.dev/sluice/internal/install"
@@ -50,12 +51,17 @@ With --tenant and no --image, it only sets up namespaces.`,
 	for _, name := range handedOn {
 		flags.AddFlag(controller.set.Lookup(name))
 	}
+	format := command.OutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := errors.Join(a.checkInstallNamespace(), completeInstall(cmd, &options, controller, args)); err != nil {
 			return exit.Usage(err)
 		}
 		if dryRun {
-			return install.Print(cmd.OutOrStdout(), options)
+			objects, err := install.Manifests(options)
+			if err != nil {
+				return err
+			}
+			return printManifests(cmd.OutOrStdout(), *format, objects)
 		}
 		conn, err := a.connectCluster(cmd.Context())
 		if err != nil {
@@ -66,8 +72,7 @@ With --tenant and no --image, it only sets up namespaces.`,
 		if err := install.Apply(ctx, conn.config, conn, options, func(step string) { fmt.Fprintln(cmd.ErrOrStderr(), step) }); err != nil {
 			return err
 		}
-		reportInstall(cmd, options)
-		return nil
+		return reportInstall(cmd, *format, options)
 	}
 	return cmd
 }
@@ -116,16 +121,27 @@ func completeInstall(cmd *cobra.Command, options *install.Options, controller *c
 	return errors.Join(options.Check(), controller.check())
 }
 
-func reportInstall(cmd *cobra.Command, options install.Options) {
+// installResult is the output of install and uninstall for programs.
+type installResult struct {
+	Namespace string   `json:"namespace"`
+	Image     string   `json:"image,omitempty"`
+	Tenants   []string `json:"tenants,omitempty"`
+}
+
+func reportInstall(cmd *cobra.Command, format command.Format, options install.Options) error {
+	if options.Image != "" && options.VolumeClaim == "" && !slices.ContainsFunc(options.Flags, func(flag string) bool { return strings.HasPrefix(flag, "--s3-url") }) {
+		warn(cmd.ErrOrStderr(), "logs, artifacts and caches on the controller's own disk end with its pod; keep them with --volume-claim, or in S3")
+	}
+	if format != "" {
+		return command.Print(cmd.OutOrStdout(), format, installResult{Namespace: install.Namespace, Image: options.Image, Tenants: options.Tenants})
+	}
 	if options.Image != "" {
 		fmt.Fprintf(cmd.OutOrStdout(), "Sluice is ready in the namespace %s.\n", install.Namespace)
-		if options.VolumeClaim == "" && !slices.ContainsFunc(options.Flags, func(flag string) bool { return strings.HasPrefix(flag, "--s3-url") }) {
-			warn(cmd.ErrOrStderr(), "logs, artifacts and caches on the controller's own disk end with its pod; keep them with --volume-claim, or in S3")
-		}
 	}
 	if len(options.Tenants) > 0 {
 		fmt.Fprintf(cmd.OutOrStdout(), "Sluice may deploy to %s.\n", strings.Join(options.Tenants, ", "))
 	}
+	return nil
 }
 
 func (a *app) checkInstallNamespace() error {
@@ -155,6 +171,7 @@ delivered, tenants' service accounts and the volume stay, so a later install car
 		Args:    cobra.NoArgs,
 	}
 	timeout := cmd.Flags().Duration("timeout", defaultInstallTimeout, "how long to wait for the controller to stop")
+	format := command.OutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		conn, err := a.connectCluster(cmd.Context())
 		if err != nil {
@@ -164,6 +181,9 @@ delivered, tenants' service accounts and the volume stay, so a later install car
 		defer cancel()
 		if err := install.Remove(ctx, conn); err != nil {
 			return err
+		}
+		if *format != "" {
+			return command.Print(cmd.OutOrStdout(), *format, installResult{Namespace: install.Namespace})
 		}
 		fmt.Fprintln(cmd.OutOrStdout(), "The controller is removed. Your objects and workloads are as they were.")
 		return nil

@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
@@ -176,14 +178,29 @@ func (c *connection) targets(args []string) ([]target, error) {
 	return targets, exit.Usage(err)
 }
 
+// namesOf lists the objects of a kind, or none if that fails.
+func (c *connection) namesOf(ctx context.Context, k kind) (names []string) {
+	var list metav1.PartialObjectMetadataList
+	list.SetGroupVersionKind(k.list().GroupVersionKind())
+	if c.List(ctx, &list, client.InNamespace(c.namespace)) == nil {
+		for _, object := range list.Items {
+			names = append(names, object.Name)
+		}
+	}
+	return names
+}
+
 // explainAbsent adds the remedy to a "not found".
-func (c *connection) explainAbsent(t target, err error) error {
+func (c *connection) explainAbsent(ctx context.Context, t target, err error) error {
 	if !apierrors.IsNotFound(err) {
 		return err
 	}
-	place := ""
+	place, remedy := "", fmt.Sprintf("`sluice get %s` lists those that exist", t.plural)
 	if t.namespaced {
 		place = " in namespace " + c.namespace
 	}
-	return fmt.Errorf("%s %q not found%s; `sluice get %s` lists those that exist", t.Kind, t.name, place, t.plural)
+	if closest := yamlfile.Closest(t.name, c.namesOf(ctx, t.kind)); closest != "" {
+		remedy = fmt.Sprintf("did you mean %q?", closest)
+	}
+	return fmt.Errorf("%s %q not found%s; %s", t.Kind, t.name, place, remedy)
 }

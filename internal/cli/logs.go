@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -33,7 +32,7 @@ A bare name is looked for among deliveries, then builds, then policy runs.`,
   sluice logs run/has-owner-x7k2p`,
 		Args: cobra.RangeArgs(1, 2),
 	}
-	format := command.OutputFlag(cmd, command.JSON)
+	format := command.OutputFlag(cmd)
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "wait for the run, and keep printing until it ends")
 	cmd.Flags().StringVar(&job, "job", "", "show only this job, with all legs of its matrix")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -45,8 +44,9 @@ A bare name is looked for among deliveries, then builds, then policy runs.`,
 		if err != nil {
 			return err
 		}
-		show, shown := logPrinter(cmd.OutOrStdout(), *format), 0
+		show, shown, fromStatus := logPrinter(cmd.OutOrStdout(), *format), 0, false
 		err = readRunLog(cmd.Context(), conn, run, follow, func(line runlog.Line) error {
+			fromStatus = line.Attempt == 0 // a real log counts attempts from 1
 			if job != "" && !isOfJob(line.Job, job) {
 				return nil
 			}
@@ -56,7 +56,10 @@ A bare name is looked for among deliveries, then builds, then policy runs.`,
 		if err != nil {
 			return err
 		}
-		return explainLog(cmd.ErrOrStderr(), conn, run, job, shown)
+		if fromStatus {
+			warn(cmd.ErrOrStderr(), "the whole log cannot be had; the run's status keeps only its end, and not by job")
+		}
+		return explainLog(cmd.ErrOrStderr(), run, job, shown)
 	}
 	return cmd
 }
@@ -66,7 +69,7 @@ func isOfJob(key, job string) bool {
 }
 
 // explainLog says why a log is empty or incomplete.
-func explainLog(w io.Writer, conn *connection, run supervisor.Run, job string, shown int) error {
+func explainLog(w io.Writer, run supervisor.Run, job string, shown int) error {
 	status := run.RunStatus()
 	var jobs []string
 	for _, known := range status.Jobs {
@@ -74,9 +77,6 @@ func explainLog(w io.Writer, conn *connection, run supervisor.Run, job string, s
 	}
 	if job != "" && shown == 0 && len(jobs) > 0 && !slices.ContainsFunc(jobs, func(key string) bool { return isOfJob(key, job) }) {
 		return exit.Usage(fmt.Errorf("%s has no job %q; its jobs are %s", run.GetName(), job, strings.Join(jobs, ", ")))
-	}
-	if conn.endpoint.URL == "" {
-		fmt.Fprintln(w, "Through a kubeconfig only the end of a finished run's log can be read, and not by job.")
 	}
 	if shown == 0 && status.Message != "" {
 		fmt.Fprintf(w, "No log lines: %s is %s: %s\n", run.GetName(), status.Phase, term.Text(status.Message))
@@ -88,9 +88,8 @@ func explainLog(w io.Writer, conn *connection, run supervisor.Run, job string, s
 
 // logPrinter heads each step's lines with its name, and starts every line with its job, since jobs interleave.
 func logPrinter(w io.Writer, format command.Format) func(runlog.Line) error {
-	if format == command.JSON {
-		encoder := json.NewEncoder(w)
-		return func(line runlog.Line) error { return encoder.Encode(line) }
+	if format != "" {
+		return func(line runlog.Line) error { return command.PrintItem(w, format, line) }
 	}
 	palette, attempt, current := term.PaletteFor(w), 1, map[string]runlog.Stream{}
 	return func(line runlog.Line) error {

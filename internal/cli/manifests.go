@@ -39,14 +39,10 @@ func (a *app) loadManifests(cmd *cobra.Command, loader manifest.Loader, paths ..
 	return loaded.Objects, nil
 }
 
-// applyOutcome is what storing one object did, in kubectl's words.
-type applyOutcome string
+// reporter is told of each object as it is in the API, with its namespace.
+type reporter func(*unstructured.Unstructured, outcome)
 
-const (
-	created    applyOutcome = "created"
-	configured applyOutcome = "configured"
-	unchanged  applyOutcome = "unchanged"
-)
+func reportNothing(*unstructured.Unstructured, outcome) {}
 
 // applyRank puts what others need first, and what starts work last, so that a delivery finds its policies.
 func applyRank(object manifest.Object) int {
@@ -66,11 +62,12 @@ func inApplyOrder(objects []manifest.Object) []manifest.Object {
 
 // rehearse has the server check every object, so that one refusal leaves all of them unapplied.
 // An object whose namespace or kind comes with it can only be checked when it is applied.
-func (c *connection) rehearse(ctx context.Context, objects []manifest.Object) error {
+func (c *connection) rehearse(ctx context.Context, objects []manifest.Object, report reporter) error {
 	var problems yamlfile.Problems
 	for _, object := range objects {
-		_, err := c.store(ctx, object.Unstructured, client.DryRunAll)
+		placed, _, err := c.store(ctx, object.Unstructured, client.DryRunAll)
 		if err == nil || comesWith(objects, object, err) {
+			report(cmp.Or(placed, object.Unstructured), accepted)
 			continue
 		}
 		problem, isTheFiles := refusal(object, err)
@@ -111,26 +108,27 @@ func refusal(object manifest.Object, err error) (yamlfile.Problem, bool) {
 }
 
 // applyAll rehearses the objects, then stores them in order and reports each.
-func (c *connection) applyAll(ctx context.Context, objects []manifest.Object, report func(manifest.Object, applyOutcome)) error {
-	if err := c.rehearse(ctx, objects); err != nil {
+func (c *connection) applyAll(ctx context.Context, objects []manifest.Object, report reporter) error {
+	if err := c.rehearse(ctx, objects, reportNothing); err != nil {
 		return err
 	}
 	return c.storeAll(ctx, objects, report)
 }
 
-func (c *connection) storeAll(ctx context.Context, objects []manifest.Object, report func(manifest.Object, applyOutcome)) error {
+func (c *connection) storeAll(ctx context.Context, objects []manifest.Object, report reporter) error {
 	for _, object := range inApplyOrder(objects) {
-		var outcome applyOutcome
+		var placed *unstructured.Unstructured
+		var result outcome
 		var err error
 		// A kind whose definition was stored a moment ago is not served at once.
 		_ = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 30*time.Second, true, func(context.Context) (bool, error) {
-			outcome, err = c.store(ctx, object.Unstructured)
+			placed, result, err = c.store(ctx, object.Unstructured)
 			return !meta.IsNoMatchError(err), nil
 		})
 		if err != nil {
 			return fmt.Errorf("applying %s: %w", nameOf(object), err)
 		}
-		report(object, outcome)
+		report(placed, result)
 	}
 	return nil
 }
@@ -149,11 +147,11 @@ func (c *connection) place(object *unstructured.Unstructured) (*unstructured.Uns
 	return placed, nil
 }
 
-// store applies one object on the server's side.
-func (c *connection) store(ctx context.Context, object *unstructured.Unstructured, options ...client.ApplyOption) (applyOutcome, error) {
+// store applies one object on the server's side, and returns it in its namespace.
+func (c *connection) store(ctx context.Context, object *unstructured.Unstructured, options ...client.ApplyOption) (*unstructured.Unstructured, outcome, error) {
 	wanted, err := c.place(object)
 	if err != nil {
-		return "", err
+		return nil, "", err
 	}
 	// A file saved from `get -o yaml` carries what belongs to the stored object alone.
 	for _, field := range []string{"resourceVersion", "uid", "managedFields", "creationTimestamp", "generation"} {
@@ -162,18 +160,18 @@ func (c *connection) store(ctx context.Context, object *unstructured.Unstructure
 	before := wanted.DeepCopy()
 	readErr := c.Get(ctx, client.ObjectKeyFromObject(wanted), before)
 	if client.IgnoreNotFound(readErr) != nil {
-		return "", readErr
+		return wanted, "", readErr
 	}
 	if err := c.Apply(ctx, client.ApplyConfigurationFromUnstructured(wanted), append(options, client.ForceOwnership)...); err != nil {
-		return "", err
+		return wanted, "", err
 	}
 	switch {
 	case readErr != nil:
-		return created, nil
+		return wanted, created, nil
 	case sameButForStatus(before, wanted):
-		return unchanged, nil
+		return wanted, unchanged, nil
 	default:
-		return configured, nil
+		return wanted, configured, nil
 	}
 }
 

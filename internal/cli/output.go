@@ -1,25 +1,110 @@
 package cli
 
 import (
-	"encoding/json"
+	"errors"
+	"fmt"
 	"io"
 
-	"sigs.k8s.io/yaml"
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"sluice.dev/sluice/internal/cli/command"
+	"sluice.dev/sluice/internal/cli/term"
 )
 
 // printAs writes a result for programs.
 func printAs[T any](w io.Writer, format command.Format, result T) error {
-	if format == command.YAML {
-		text, err := yaml.Marshal(result)
-		if err == nil {
-			_, err = w.Write(text)
-		}
-		return err
+	return command.Print(w, format, result)
+}
+
+// deliveryAction is the result of a command that steers a delivery.
+type deliveryAction struct {
+	Delivery  string `json:"delivery"`
+	Namespace string `json:"namespace"`
+	Stage     string `json:"stage,omitempty"`
+	Action    string `json:"action"`
+	Message   string `json:"message"`
+}
+
+func (c *connection) reportAction(cmd *cobra.Command, format command.Format, delivery, stage, message string) error {
+	if format != "" {
+		return command.Print(cmd.OutOrStdout(), format, deliveryAction{Delivery: delivery, Namespace: c.namespace, Stage: stage, Action: cmd.Name(), Message: message})
 	}
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(result)
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), term.Line(message))
+	return err
+}
+
+// objectReport is the result of a command that works through objects. People get a line as each is done, and programs one list at the end.
+type objectReport struct {
+	Objects []objectResult `json:"objects"`
+
+	out    io.Writer
+	format command.Format
+}
+
+type objectResult struct {
+	APIVersion string  `json:"apiVersion"`
+	Kind       string  `json:"kind"`
+	Namespace  string  `json:"namespace,omitempty"`
+	Name       string  `json:"name"`
+	Result     outcome `json:"result"`
+}
+
+// outcome is what a command did with one object, in kubectl's words.
+type outcome string
+
+const (
+	created      outcome = "created"
+	configured   outcome = "configured"
+	unchanged    outcome = "unchanged"
+	accepted     outcome = "accepted (dry run)"
+	deleted      outcome = "deleted"
+	conditionMet outcome = "condition met"
+)
+
+func newObjectReport(out io.Writer, format command.Format) *objectReport {
+	return &objectReport{Objects: []objectResult{}, out: out, format: format}
+}
+
+func (r *objectReport) add(object *unstructured.Unstructured, result outcome) {
+	r.Objects = append(r.Objects, objectResult{object.GetAPIVersion(), object.GetKind(), object.GetNamespace(), object.GetName(), result})
+	if r.format == "" {
+		fmt.Fprintln(r.out, term.Line(nameOf(object)), result)
+	}
+}
+
+// finish also lists what was done before a failure.
+func (r *objectReport) finish(failure error) error {
+	if r.format == "" || failure != nil && len(r.Objects) == 0 {
+		return failure
+	}
+	return errors.Join(failure, command.Print(r.out, r.format, r))
+}
+
+// objectList is several objects as kubectl prints and reads them.
+type objectList[T client.Object] struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Items      []T    `json:"items"`
+}
+
+func listOf[T client.Object](objects []T) objectList[T] {
+	return objectList[T]{APIVersion: "v1", Kind: "List", Items: append([]T{}, objects...)}
+}
+
+// printManifests writes YAML documents, or one JSON List, either of which kubectl can apply.
+func printManifests(w io.Writer, format command.Format, objects []*unstructured.Unstructured) error {
+	if format == command.JSON {
+		return command.Print(w, format, listOf(objects))
+	}
+	for i, object := range objects {
+		if i > 0 {
+			fmt.Fprintln(w, "---")
+		}
+		if err := command.Print(w, command.YAML, object); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -40,7 +40,7 @@ Kustomize bases that it names. --root names another.`,
   sluice render chart --release-name shop -n production -f chart/values-production.yaml`,
 		Args: cobra.ExactArgs(1),
 	}
-	format := command.OutputFlag(cmd, command.YAML, command.JSON)
+	format := command.OutputFlag(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&options.root, "root", "", "folder to take as the checkout")
 	flags.StringVar(&options.request.Revision, "revision", "", "value for $(sluice.revision)")

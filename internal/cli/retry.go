@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sluice.dev/sluice/internal/cli/term"
+	"sluice.dev/sluice/internal/cli/command"
 )
 
 func newRetryCommand(a *app) *cobra.Command {
@@ -17,11 +17,13 @@ builds it again. If its Release was denied, failed or was rolled back, this make
 new Release of the same build. If all went well, it builds and releases once more.`,
 		Example: `  sluice retry greeter
   sluice retry greeter --stage production`,
-		Args: cobra.ExactArgs(1),
+		SuggestFor: []string{"rerun"},
+		Args:       cobra.ExactArgs(1),
 	}
-	stage := addStageFlag(cmd, "repeat the latest Release, which must have reached this stage, and never the build")
+	stage := cmd.Flags().String("stage", "", "repeat the latest Release, which must have reached this stage, and never the build")
 	build := cmd.Flags().String("build", "", "repeat this build, such as that of one fixed revision")
 	cmd.MarkFlagsMutuallyExclusive("stage", "build")
+	format := command.OutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		conn, err := a.connect(cmd.Context())
 		if err != nil {
@@ -31,8 +33,7 @@ new Release of the same build. If all went well, it builds and releases once mor
 		if err != nil {
 			return err
 		}
-		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Retrying %s: %s.\n", args[0], term.Line(answer))
-		return err
+		return conn.reportAction(cmd, *format, args[0], *stage, fmt.Sprintf("Retrying %s: %s.", args[0], answer))
 	}
 	return cmd
 }

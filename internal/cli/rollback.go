@@ -11,7 +11,7 @@ import (
 	"sluice.dev/sluice/internal/cli/command"
 	"sluice.dev/sluice/internal/cli/exit"
 	"sluice.dev/sluice/internal/cli/term"
-	"sluice.dev/sluice/internal/controller/gate"
+	"sluice.dev/sluice/internal/timeline"
 )
 
 func newRollbackCommand(a *app) *cobra.Command {
@@ -24,12 +24,13 @@ today's gates, but needs no second approval. The stage stays there until a new
 commit or ` + "`sluice retry`" + `, and the newest Release goes no further.`,
 		Example: `  sluice rollback greeter
   sluice rollback greeter --stage production --to greeter-7`,
-		Args: cobra.ExactArgs(1),
+		SuggestFor: []string{"undo", "revert"},
+		Args:       cobra.ExactArgs(1),
 	}
-	stageName := addStageFlag(cmd, "the stage, when the delivery has several")
+	stageName := cmd.Flags().String("stage", "", "the stage, when the delivery has several")
 	to := cmd.Flags().String("to", "", "the Release to go back to")
 	follow := cmd.Flags().Bool("wait", true, "wait until the earlier plan is ready")
-	format := command.OutputFlag(cmd, command.JSON, command.YAML)
+	format := command.OutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
 		conn, err := a.connect(ctx)
@@ -44,14 +45,14 @@ commit or ` + "`sluice retry`" + `, and the newest Release goes no further.`,
 		if err != nil {
 			return err
 		}
-		goal := term.Line(fmt.Sprintf("%s to %s (commit %s)", stage, target.Name, gate.Short(target.Spec.Revision)))
+		goal := term.Line(fmt.Sprintf("%s to %s (commit %s)", stage, target.Name, timeline.Short(target.Spec.Revision)))
 		fmt.Fprintf(cmd.ErrOrStderr(), "Rolling back %s.\n", goal)
 		status, err := conn.followRollback(cmd, newest, stage.Name, *follow)
 		if err != nil {
 			return err
 		}
 		if *format != "" {
-			if err := printAs(cmd.OutOrStdout(), *format, status); err != nil {
+			if err := command.Print(cmd.OutOrStdout(), *format, status); err != nil {
 				return err
 			}
 		} else if status.Phase == v1.StageRolledBack {

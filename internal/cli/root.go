@@ -60,7 +60,6 @@ exactly those objects, applies them, and serves the serverless workflows among t
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
 		for _, cmd := range commands {
 			cmd.GroupID = title
-			a.addCompletion(cmd)
 			root.AddCommand(cmd)
 		}
 	}
@@ -72,6 +71,7 @@ exactly those objects, applies them, and serves the serverless workflows among t
 	group("With no control plane", newValidateCommand(a), newRenderCommand(a), newConvertCommand(a),
 		local.RunCommand(), local.EvalCommand(), local.ServeCommand())
 	group("On a cluster", newInstallCommand(a), newUninstallCommand(a), newControllerCommand(a))
-	root.AddCommand(newVersionCommand(a))
+	root.AddCommand(newVersionCommand(a), newCompletionCommand())
+	a.addCompletions(root)
 	return root
 }

@@ -51,7 +51,7 @@ func (s *selection) read(ctx context.Context, conn *connection, t target) ([]*un
 	if t.name != "" {
 		object := t.object(conn.namespace, t.name)
 		if err := conn.Get(ctx, client.ObjectKeyFromObject(object), object); err != nil {
-			return nil, conn.explainAbsent(t, err)
+			return nil, conn.explainAbsent(ctx, t, err)
 		}
 		object.SetManagedFields(nil)
 		return []*unstructured.Unstructured{object}, nil

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"sluice.dev/sluice/internal/cli/command"
 	"sluice.dev/sluice/internal/cli/operate"
-	"sluice.dev/sluice/internal/cli/term"
 )
 
 func newSuspendCommand(a *app) *cobra.Command {
@@ -21,6 +21,7 @@ func newSuspendCommand(a *app) *cobra.Command {
 by hand stay. What runs goes on running. With --stage only that stage stops.`,
 		Example: `  sluice suspend greeter
   sluice suspend greeter --stage production`,
+		SuggestFor: []string{"pause", "freeze"},
 	})
 }
 
@@ -35,7 +36,8 @@ func newResumeCommand(a *app) *cobra.Command {
 
 func withSuspension(a *app, suspend bool, cmd *cobra.Command) *cobra.Command {
 	cmd.Args = cobra.ExactArgs(1)
-	stageName := addStageFlag(cmd, "only this stage, and not the delivery's polls and builds")
+	stageName := cmd.Flags().String("stage", "", "only this stage, and not the delivery's polls and builds")
+	format := command.OutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		conn, err := a.connect(cmd.Context())
 		if err != nil {
@@ -49,8 +51,7 @@ func withSuspension(a *app, suspend bool, cmd *cobra.Command) *cobra.Command {
 		if suspend {
 			verb = "Suspended"
 		}
-		_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s %s.\n", verb, term.Line(subject))
-		return err
+		return conn.reportAction(cmd, *format, args[0], *stageName, verb+" "+subject+".")
 	}
 	return cmd
 }

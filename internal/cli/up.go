@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"sluice.dev/sluice/internal/cli/command"
 	"sluice.dev/sluice/internal/cli/exit"
 	"sluice.dev/sluice/internal/cli/term"
 	"sluice.dev/sluice/internal/datadir"
@@ -23,10 +24,12 @@ func newUpCommand(a *app) *cobra.Command {
 Everything is kept in the data folder, which also gets a kubeconfig for kubectl.`,
 		Example: `  sluice up
   sluice up -f sluice.yaml --listen 127.0.0.1:8080`,
-		Args: cobra.NoArgs,
+		SuggestFor: []string{"start", "server"},
+		Args:       cobra.NoArgs,
 	}
 	addFileFlag(cmd, &paths)
 	plane := newEmbedded(a, cmd, defaultListen)
+	format := command.OutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		dir, err := a.embeddedDir(cmd)
 		if err != nil {
@@ -39,14 +42,12 @@ Everything is kept in the data folder, which also gets a kubeconfig for kubectl.
 			}
 		}
 		plane.prepare = func(ctx context.Context, conn *connection) error {
-			return conn.applyAll(ctx, objects, printOutcome(cmd.ErrOrStderr()))
+			return conn.applyAll(ctx, objects, newObjectReport(cmd.ErrOrStderr(), "").add)
 		}
 		err = plane.run(cmd.Context(), dir, func(ctx context.Context, conn *connection) error {
-			out := cmd.OutOrStdout()
-			fmt.Fprintf(out, "Sluice is ready at %s\n", term.PaletteFor(out).Accent(conn.endpoint.URL))
-			fmt.Fprintf(out, "  dashboard: %s\n", web.Link(conn.endpoint.URL, conn.endpoint.Token, ""))
-			fmt.Fprintf(cmd.ErrOrStderr(), "  kubectl:   export KUBECONFIG=%s\n  log:       %s\nPress Ctrl-C to stop.\n",
-				shellWord(dir.Path(datadir.Kubeconfig)), term.Line(dir.Path(datadir.Log)))
+			if err := announceReady(cmd, *format, dir, conn.endpoint); err != nil {
+				return err
+			}
 			<-ctx.Done()
 			return nil
 		})
@@ -56,6 +57,21 @@ Everything is kept in the data folder, which also gets a kubeconfig for kubectl.
 		return err
 	}
 	return cmd
+}
+
+func announceReady(cmd *cobra.Command, format command.Format, dir datadir.Dir, endpoint datadir.Endpoint) error {
+	out, ready := cmd.OutOrStdout(), struct {
+		URL        string `json:"url"`
+		Dashboard  string `json:"dashboard"`
+		Kubeconfig string `json:"kubeconfig"`
+		Log        string `json:"log"`
+	}{endpoint.URL, web.Link(endpoint.URL, endpoint.Token, ""), dir.Path(datadir.Kubeconfig), dir.Path(datadir.Log)}
+	if format != "" {
+		return command.Print(out, format, ready)
+	}
+	fmt.Fprintf(out, "Sluice is ready at %s\n  dashboard: %s\n", term.PaletteFor(out).Accent(ready.URL), ready.Dashboard)
+	fmt.Fprintf(cmd.ErrOrStderr(), "  kubectl:   export KUBECONFIG=%s\n  log:       %s\nPress Ctrl-C to stop.\n", shellWord(ready.Kubeconfig), term.Line(ready.Log))
+	return nil
 }
 
 // embeddedDir is the data folder of a command that has no meaning on a cluster.

@@ -11,6 +11,7 @@ import (
 	"sluice.dev/sluice/internal/cli/term"
 	"sluice.dev/sluice/internal/limits"
 	"sluice.dev/sluice/internal/manifest"
+	"sluice.dev/sluice/internal/timeline"
 )
 
 func newValidateCommand(*app) *cobra.Command {
@@ -26,9 +27,10 @@ It exits 2 if there is an error. Warnings do not fail it.`,
 		Example: `  sluice validate .
   sluice validate sluice.yaml .github/workflows/build.yml deploy/greeter.sw.yaml
   sluice validate --gate policy.yml -o json`,
-		Args: cobra.MinimumNArgs(1),
+		SuggestFor: []string{"lint"},
+		Args:       cobra.MinimumNArgs(1),
 	}
-	format := command.OutputFlag(cmd, command.JSON, command.YAML)
+	format := command.OutputFlag(cmd)
 	cmd.Flags().BoolVar(&validator.Gate, "gate", false, "check Actions workflow files as policies, not as builds")
 	cmd.Flags().StringArrayVar(&validator.Labels, "label", nil, "another runs-on label to accept; may be repeated")
 	validator.Limits.AddFlags(cmd.Flags(), limits.FileSizeFlag, limits.FileDepthFlag, limits.SynthesisObjectsFlag, limits.SynthesisSizeFlag)
@@ -40,7 +42,7 @@ It exits 2 if there is an error. Warnings do not fail it.`,
 		}
 		if *format == "" {
 			printValidation(cmd.OutOrStdout(), report)
-		} else if err := printAs(cmd.OutOrStdout(), *format, report); err != nil {
+		} else if err := command.Print(cmd.OutOrStdout(), *format, report); err != nil {
 			return err
 		}
 		if !report.Valid {
@@ -53,19 +55,13 @@ It exits 2 if there is an error. Warnings do not fail it.`,
 
 func printValidation(w io.Writer, report manifest.Report) {
 	printFileProblems(w, report.Problems)
-	counted := func(count int, noun string) string {
-		if count != 1 {
-			noun += "s"
-		}
-		return fmt.Sprintf("%d %s", count, noun)
-	}
 	palette := term.PaletteFor(w)
 	verdict := palette.Good("valid")
 	if !report.Valid {
-		verdict = palette.Bad(counted(len(report.Problems.Errors()), "error"))
+		verdict = palette.Bad(timeline.Count(len(report.Problems.Errors()), "error"))
 	}
 	if warnings := len(report.Problems.Warnings()); warnings > 0 {
-		verdict += ", " + palette.Warn(counted(warnings, "warning"))
+		verdict += ", " + palette.Warn(timeline.Count(warnings, "warning"))
 	}
-	fmt.Fprintf(w, "%s checked: %s\n", counted(len(report.Files), "file"), verdict)
+	fmt.Fprintf(w, "%s checked: %s\n", timeline.Count(len(report.Files), "file"), verdict)
 }

@@ -16,11 +16,11 @@ func newVersionCommand(*app) *cobra.Command {
 		Example: "  sluice version -o json",
 		Args:    cobra.NoArgs,
 	}
-	format := command.OutputFlag(cmd, command.JSON, command.YAML)
+	format := command.OutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		info := version.Get()
 		if *format != "" {
-			return printAs(cmd.OutOrStdout(), *format, info)
+			return command.Print(cmd.OutOrStdout(), *format, info)
 		}
 		_, err := fmt.Fprintf(cmd.OutOrStdout(), "sluice %s (Kubernetes %s, %s, %s)\n", info.Version, info.Kubernetes, info.Go, info.Platform)
 		return err

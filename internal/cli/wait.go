@@ -17,8 +17,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/cli/command"
 	"sluice.dev/sluice/internal/cli/exit"
-	"sluice.dev/sluice/internal/cli/term"
 )
 
 func newWaitCommand(a *app) *cobra.Command {
@@ -27,6 +27,7 @@ func newWaitCommand(a *app) *cobra.Command {
 		condition string
 		all       bool
 		timeout   time.Duration
+		format    *command.Format
 	)
 	cmd := &cobra.Command{
 		Use:   "wait KIND NAME... | KIND/NAME...",
@@ -52,18 +53,20 @@ func newWaitCommand(a *app) *cobra.Command {
 			if len(objects) == 0 && condition != "delete" {
 				return errors.New("no object matches, so there is nothing to wait for; name the object to wait until it exists")
 			}
-			deadline := time.Now().Add(timeout)
+			deadline, report := time.Now().Add(timeout), newObjectReport(cmd.OutOrStdout(), *format)
 			for _, object := range objects {
 				if err := conn.await(cmd.Context(), object, unmet, deadline); err != nil {
-					return err
+					return report.finish(err)
 				}
-				fmt.Fprintln(cmd.OutOrStdout(), term.Line(nameOf(object)), "condition met")
+				report.add(object, conditionMet)
 			}
-			return nil
+			return report.finish(nil)
 		},
 	}
 	chosen.addLabelFlag(cmd.Flags())
+	format = command.OutputFlag(cmd)
 	cmd.Flags().StringVar(&condition, "for", "condition=Ready", "condition=TYPE[=STATUS], jsonpath={PATH}[=VALUE], create or delete")
+	command.OfferValues(cmd, "for", "condition=Ready", "create", "delete")
 	cmd.Flags().BoolVar(&all, "all", false, "wait for every object of the kind")
 	cmd.Flags().DurationVar(&timeout, "timeout", 30*time.Second, "how long to wait; 0 checks once")
 	return cmd

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"time"
 
@@ -20,7 +19,6 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
-	"sigs.k8s.io/yaml"
 
 	"sluice.dev/sluice/api/crds"
 	"sluice.dev/sluice/internal/controller/kit"
@@ -75,26 +73,21 @@ func manifest(object client.Object) (*unstructured.Unstructured, error) {
 	return written, nil
 }
 
-// Print writes all that Apply would apply, as YAML documents.
-func Print(out io.Writer, options Options) error {
+// Manifests returns the objects that Apply would write, in its order.
+func Manifests(options Options) ([]*unstructured.Unstructured, error) {
 	all, err := build(options)
 	if err != nil {
-		return err
+		return nil, err
 	}
+	var manifests []*unstructured.Unstructured
 	for _, object := range slices.Concat(all.kinds, all.lasting, all.rights, all.workload, all.tenants) {
 		written, err := manifest(object)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		text, err := yaml.Marshal(written.Object)
-		if err != nil {
-			return err
-		}
-		if _, err := fmt.Fprintf(out, "---\n%s", text); err != nil {
-			return err
-		}
+		manifests = append(manifests, written)
 	}
-	return nil
+	return manifests, nil
 }
 
 // Apply installs or upgrades, and returns once every replica runs the new version and is ready.

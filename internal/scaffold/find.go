@@ -20,9 +20,10 @@ const searchDepth = 3
 // Found is what a folder already has. Paths are relative to it, and empty when there is none.
 type Found struct {
 	// Workflow is the Actions workflow that looks most like the build.
-	Workflow string
+	Workflow string `json:"workflow,omitempty"`
 	// Source is the folder that looks most like what is deployed, and Synthesizer is what renders it.
-	Source, Synthesizer string
+	Source      string `json:"source,omitempty"`
+	Synthesizer string `json:"synthesizer,omitempty"`
 }
 
 func find(dir string) Found {

@@ -19,7 +19,7 @@ const ProjectFile = "sluice.yaml"
 
 // Result says what was written, and which of the folder's own files the project uses.
 type Result struct {
-	Written []string
+	Written []string `json:"written"`
 	Found
 }
 

@@ -32,6 +32,12 @@ func Run(ctx context.Context, root *cobra.Command) exit.Code {
 	root.SetFlagErrorFunc(suggestFlag)
 	started := false
 	noteStart(root, &started)
+	refuseUnknownHelp(root)
+	for _, cmd := range root.Commands() {
+		if cmd.RunE != nil && cmd.Args != nil {
+			cmd.Args = explainCount(cmd.Args)
+		}
+	}
 
 	ran, err := root.ExecuteContextC(ctx)
 	if err != nil && !started {

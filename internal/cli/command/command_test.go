@@ -21,13 +21,14 @@ func TestErrorsGetTheirExitCodeAndOneMessage(t *testing.T) {
 		"deliver failing":       {errors.New("it \x1b[2Jbroke"), exit.Failed, `error: it \x1b[2Jbroke`},
 		"deliver invalid":       {exit.Usage(errors.New("bad file")), exit.BadUsage, "error: bad file"},
 		"deliver waiting":       {exit.Silently(exit.AwaitingApproval), exit.AwaitingApproval, ""},
-		"deliver one two":       {nil, exit.BadUsage, "See `sluice deliver --help`"},
+		"deliver one two":       {nil, exit.BadUsage, "\"two\" is one argument too many for `sluice deliver`\nSee `sluice deliver --help`"},
+		"help delivr":           {nil, exit.BadUsage, "Did you mean this?\n\tdeliver"},
 		"delivr":                {nil, exit.BadUsage, "Did you mean this?\n\tdeliver"},
 		"deliver --ouput json":  {nil, exit.BadUsage, "did you mean --output?"},
-		"deliver --output toml": {nil, exit.BadUsage, "use one of: json"},
+		"deliver --output toml": {nil, exit.BadUsage, "use json or yaml"},
 	} {
 		deliver := &cobra.Command{Use: "deliver", Args: cobra.MaximumNArgs(1), RunE: func(*cobra.Command, []string) error { return tc.fails }}
-		command.OutputFlag(deliver, command.JSON)
+		command.OutputFlag(deliver)
 		root := &cobra.Command{Use: "sluice"}
 		root.AddCommand(deliver)
 		var stderr strings.Builder

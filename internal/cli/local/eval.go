@@ -1,8 +1,6 @@
 package local
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -12,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"sluice.dev/sluice/internal/actions/expr"
+	"sluice.dev/sluice/internal/cli/command"
 	"sluice.dev/sluice/internal/cli/exit"
 	"sluice.dev/sluice/internal/limits"
 	"sluice.dev/sluice/internal/yamlfile"
@@ -20,6 +19,7 @@ import (
 // EvalCommand returns the command that prints the value of an Actions expression.
 func EvalCommand() *cobra.Command {
 	var contextsFile string
+	var format *command.Format
 	lim := limits.Default()
 	cmd := &cobra.Command{
 		Use:   "eval EXPR",
@@ -48,10 +48,11 @@ The exit code is 2 for an expression that cannot be read, and 1 for one that fai
 			if err != nil {
 				return exit.Usage(err)
 			}
-			return printValue(cmd, operands[0], contexts)
+			return printValue(cmd, *format, operands[0], contexts)
 		},
 	}
 	cmd.Flags().StringVar(&contextsFile, "contexts", "", "JSON or YAML file that maps context names to values; - is standard input")
+	format = command.OutputFlag(cmd)
 	lim.AddFlags(cmd.Flags(), limits.FileSizeFlag, limits.FileDepthFlag)
 	return cmd
 }
@@ -99,7 +100,7 @@ func readContexts(cmd *cobra.Command, file string, lim limits.Limits) (*expr.Obj
 	return contexts.Object(), err
 }
 
-func printValue(cmd *cobra.Command, source string, contexts *expr.Object) error {
+func printValue(cmd *cobra.Command, format command.Format, source string, contexts *expr.Object) error {
 	workspace, err := os.Getwd()
 	if err != nil {
 		return err
@@ -111,16 +112,7 @@ func printValue(cmd *cobra.Command, source string, contexts *expr.Object) error 
 	if err != nil {
 		return err
 	}
-	compact, err := value.MarshalJSON()
-	if err != nil {
-		return err
-	}
-	var indented bytes.Buffer
-	if err := json.Indent(&indented, compact, "", "  "); err != nil {
-		return err
-	}
-	_, err = fmt.Fprintln(cmd.OutOrStdout(), indented.String())
-	return err
+	return command.Print(cmd.OutOrStdout(), format, value)
 }
 
 func evaluate(source string, env expr.Env) (expr.Value, error) {

@@ -72,7 +72,7 @@ is its verdict. The file may then also be a manifest with one PolicyWorkflow.`,
 	f.engine.AddFlags(flags)
 	f.sandbox.AddFlags(flags)
 	f.engine.Limits.AddFlags(flags, limits.FileSizeFlag, limits.FileDepthFlag, limits.CheckoutSizeFlag, limits.LogSizeFlag, limits.EvaluationTimeFlag)
-	f.format = command.OutputFlag(cmd, command.JSON)
+	f.format = command.OutputFlag(cmd)
 	return cmd
 }
 

@@ -1,7 +1,6 @@
 package local
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
@@ -18,12 +17,12 @@ import (
 )
 
 // runPrinter writes what steps print and the summary to standard output, and
-// progress to standard error. With -o json, standard output has only the result.
+// progress to standard error. With -o, standard output has only the result.
 type runPrinter struct {
 	out, progress, logs styledWriter
 	// batch gathers lines for logs, and is flushed before anything else is written.
-	batch *batchWriter
-	json  bool
+	batch  *batchWriter
+	format command.Format
 	// names maps a job's key to the name that prefixes its lines.
 	names map[string]string
 }
@@ -55,8 +54,8 @@ func (w styledWriter) mark(progress report.Progress) string {
 }
 
 func newRunPrinter(cmd *cobra.Command, format command.Format) *runPrinter {
-	p := &runPrinter{out: styled(cmd.OutOrStdout()), progress: styled(cmd.ErrOrStderr()), json: format == command.JSON, names: map[string]string{}}
-	if p.logs = p.out; p.json {
+	p := &runPrinter{out: styled(cmd.OutOrStdout()), progress: styled(cmd.ErrOrStderr()), format: format, names: map[string]string{}}
+	if p.logs = p.out; format != "" {
 		p.logs = p.progress
 	}
 	p.batch = newBatchWriter(p.logs.Writer)
@@ -107,11 +106,8 @@ func describe(progress report.Progress) string {
 // finish prints the result, with the decision of a gate.
 func (p *runPrinter) finish(result actions.Result, decision *actions.Decision) error {
 	p.batch.flush()
-	if p.json {
-		encoder := json.NewEncoder(p.out)
-		encoder.SetIndent("", "  ")
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(struct {
+	if p.format != "" {
+		return command.Print(p.out, p.format, struct {
 			actions.Result
 			Verdict *actions.Decision `json:"verdict,omitempty"`
 		}{result, decision})

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"sluice.dev/sluice/internal/cli/command"
 	"sluice.dev/sluice/internal/cli/exit"
 	"sluice.dev/sluice/internal/cli/term"
 	"sluice.dev/sluice/internal/datadir"
@@ -35,6 +37,7 @@ type serveOptions struct {
 	reload                 bool
 	retention              time.Duration
 	limits                 limits.Limits
+	format                 *command.Format
 }
 
 // ServeCommand serves serverless workflows with no control plane.
@@ -52,6 +55,7 @@ Properties come from -D, then the environment, then application.properties besid
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, paths []string) error { return o.serve(cmd, paths) },
 	}
+	o.format = command.OutputFlag(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&o.listen, "listen", "127.0.0.1:8080", "address to serve on")
 	flags.StringVar(&o.sink, "sink", "", "URL that produced events go to (default $K_SINK)")
@@ -117,7 +121,11 @@ func (o *serveOptions) serve(cmd *cobra.Command, paths []string) (err error) {
 	}
 	defer func() { err = errors.Join(err, instances.Close()) }()
 	log := slog.New(slog.NewTextHandler(stderr, nil))
-	host := flow.NewHost(flow.HostOptions{Store: instances, Limits: o.limits, Log: log, Output: safeText{cmd.OutOrStdout()}, Retention: o.retention})
+	printed := cmd.OutOrStdout()
+	if *o.format != "" {
+		printed = stderr
+	}
+	host := flow.NewHost(flow.HostOptions{Store: instances, Limits: o.limits, Log: log, Output: safeText{printed}, Retention: o.retention})
 	defer host.Close()
 
 	site.host, site.address = host, "http://"+listener.Addr().String()
@@ -125,7 +133,18 @@ func (o *serveOptions) serve(cmd *cobra.Command, paths []string) (err error) {
 	if err := site.deploy(ctx, loaded); err != nil {
 		return err
 	}
+	if *o.format != "" {
+		if err := command.Print(cmd.OutOrStdout(), *o.format, servedSite{URL: site.address, Workflows: slices.Sorted(maps.Keys(loaded.byID))}); err != nil {
+			return err
+		}
+	}
 	return serveUntilStopped(ctx, listener, site, log)
+}
+
+// servedSite is the output of `serve -o`, once it is ready.
+type servedSite struct {
+	URL       string   `json:"url"`
+	Workflows []string `json:"workflows"`
 }
 
 // shutdownGrace is how long requests that are under way may take after an interrupt.

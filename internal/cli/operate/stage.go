@@ -1,6 +1,7 @@
 package operate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/cli/exit"
+	"sluice.dev/sluice/internal/yamlfile"
 )
 
 // ErrNoDelivery means that the named delivery does not exist.
@@ -67,7 +69,7 @@ func (s Stage) State() string {
 func (c Client) ReadStages(ctx context.Context, deliveryName, name string) (*v1.ProjectDelivery, []Stage, error) {
 	delivery := &v1.ProjectDelivery{}
 	if err := c.Get(ctx, c.key(deliveryName), delivery); apierrors.IsNotFound(err) {
-		return nil, nil, fmt.Errorf("%w %q in namespace %s; `sluice get projectdeliveries` lists them", ErrNoDelivery, deliveryName, c.Namespace)
+		return nil, nil, fmt.Errorf("%w %q in namespace %s; %s", ErrNoDelivery, deliveryName, c.Namespace, c.otherDeliveries(ctx, deliveryName))
 	} else if err != nil {
 		return nil, nil, err
 	}
@@ -89,6 +91,17 @@ func (c Client) ReadStages(ctx context.Context, deliveryName, name string) (*v1.
 		return nil, nil, exit.Usage(fmt.Errorf("delivery %s has no stage %q; %s", deliveryName, name, stageChoices(delivery)))
 	}
 	return delivery, stages, nil
+}
+
+// otherDeliveries is the remedy for a name that no delivery has.
+func (c Client) otherDeliveries(ctx context.Context, name string) string {
+	var list v1.ProjectDeliveryList
+	_ = c.List(ctx, &list, client.InNamespace(c.Namespace)) // the user may lack the right
+	names := make([]string, len(list.Items))
+	for i, delivery := range list.Items {
+		names[i] = delivery.Name
+	}
+	return cmp.Or(yamlfile.DidYouMean(name, names), "`sluice get deliveries` lists them")
 }
 
 // ChooseStage returns the named stage. With no name it takes the only stage, or the only one that fits.

@@ -10,10 +10,25 @@ import (
 	"github.com/spf13/pflag"
 )
 
+const commandsPreface = `# Commands
+
+Results go to standard output, and progress and errors to standard error. Only a terminal gets colour, and NO_COLOR turns it off.
+Every command but controller and completion prints its result for programs with ` + "`-o json` or `-o yaml`" + `.
+
+| Exit code | Meaning |
+|---|---|
+| 0 | Success |
+| 1 | The work ran and failed, or was denied |
+| 2 | Bad usage, or an invalid file |
+| 3 | An approval is needed, and nobody could be asked |
+
+Every command takes these flags:
+`
+
 // commandsPage lists a flag once when `sluice up` has it, since the commands that run controllers share dozens.
 func commandsPage(root *cobra.Command) string {
 	var page strings.Builder
-	page.WriteString("# Commands\n\n`sluice completion SHELL` prints a completion script. `NO_COLOR` turns colour off. Every command takes these flags:\n")
+	page.WriteString(commandsPreface)
 	writeFlags(&page, root.PersistentFlags(), func(*pflag.Flag) bool { return true })
 	commands := slices.DeleteFunc(slices.Clone(root.Commands()), func(cmd *cobra.Command) bool { return cmd.Hidden })
 	up := commands[slices.IndexFunc(commands, func(cmd *cobra.Command) bool { return cmd.Name() == "up" })]
