@@ -140,6 +140,19 @@ jobs:
 	output("3000000").denies("--max-file-size")
 }
 
+func TestABackgroundProcessLivesUntilItsJobEnds(t *testing.T) {
+	newRig(t, nil).build(`
+jobs:
+	a:
+		steps:
+			- run: mkfifo in out $SHARED/leash; (exec 3<>$SHARED/leash; while :; do cat in >out; done) &
+			- run: echo echoed >in & cat out; dd of=$SHARED/leash oflag=nonblock count=0 status=none
+	b:
+		needs: a
+		steps:
+			- run: dd of=$SHARED/leash oflag=nonblock count=0 2>/dev/null || echo gone`).passes().await("a| echoed").await("b| gone")
+}
+
 func TestLinksThatAStepPlantsLeadTheRunnerNowhere(t *testing.T) {
 	r := newRig(t, testkit.Files{"file": "source"})
 	outside := testkit.WriteFiles(t, t.TempDir(), testkit.Files{"private": "leak=private-text\n", "action.yml": "runs: {using: private-text}"})
@@ -149,6 +162,7 @@ func TestLinksThatAStepPlantsLeadTheRunnerNowhere(t *testing.T) {
 		{"run: ln -s " + outside + "/private link", "{uses: actions/upload-artifact@v4, with: {path: link}}"},
 		{"run: ln -s " + outside + " link", "{uses: actions/checkout@v4, with: {path: link/below}}"},
 		{"run: cd ..; rmdir workspace; ln -s " + outside + " workspace", "run: echo ${{ hashFiles('private') }}"},
+		{"run: cd ..; rmdir workspace; mkfifo workspace", "run: echo ${{ hashFiles('private') }}"},
 		{"run: touch a", "{uses: actions/upload-artifact@v4, with: {path: a}}", "run: ln -s " + outside + " link", "{uses: actions/download-artifact@v4, with: {path: link}}"},
 	} {
 		r.build(steps(tc...)).ends(report.Failure).hides("private-text")

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"unsafe"
 
@@ -39,7 +40,9 @@ func (s *Sandbox) strongestFence() (fence, string) {
 }
 
 func (s *Sandbox) try(f fence) error {
-	code, err := s.run(context.Background(), f, launch{Command: Command{Argv: []string{"/bin/sh", "-c", ":"}}})
+	trial := *s
+	trial.fence = f
+	code, err := trial.Run(context.Background(), Space{}, Command{Argv: []string{"/bin/sh", "-c", ":"}})
 	if err == nil && code != 0 {
 		return fmt.Errorf("/bin/sh exited with %d", code)
 	}
@@ -55,13 +58,23 @@ type confined struct {
 	family   *family
 	lifeline *os.File
 	broker   *broker
+	// killed says that the keeper is on its way out, and so no longer shows who is left.
+	killed atomic.Bool
 }
 
-func start(f fence, l *launch) (process, error) {
-	if f.isolation == None {
+func (s *Sandbox) start(l *launch) (process, error) {
+	if s.fence.isolation == None {
 		return startUnconfined(l)
 	}
-	rules, err := newRuleset(f, l)
+	return s.confine(l)
+}
+
+func (s *Sandbox) confine(l *launch) (*confined, error) {
+	v, err := s.host.view(l.Space)
+	if err != nil {
+		return nil, err
+	}
+	rules, err := newRuleset(s.fence, l.Space, v)
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +86,7 @@ func start(f fence, l *launch) (process, error) {
 	defer func() { _ = keeperInput.Close() }()
 
 	p := &confined{family: &family{}, lifeline: lifeline}
-	if err := p.start(f, l, rules, keeperInput); err != nil {
+	if err := p.start(s.fence, l, v, rules, keeperInput); err != nil {
 		p.abandon()
 		return nil, explain(err)
 	}
@@ -89,16 +102,16 @@ func explain(err error) error {
 	return err
 }
 
-func (p *confined) start(f fence, l *launch, rules *ruleset, keeperInput *os.File) (err error) {
+func (p *confined) start(f fence, l *launch, v view, rules *ruleset, keeperInput *os.File) (err error) {
 	founder, command := &p.family.founder, &p.family.command
 	resetSignals(founder)
 	founder.add("starting a session", unix.SYS_SETSID)
 	if f.isolation == Namespaces {
-		err = p.family.enterNamespaces(l, keeperInput)
+		err = p.family.enterNamespaces(l.Space, v, keeperInput)
 		rules.addPrivateMounts(command)
 	} else {
 		p.family.keepSession(keeperInput)
-		p.broker, err = newBroker(l.view)
+		p.broker, err = newBroker(v)
 	}
 	if err != nil {
 		return err
@@ -128,7 +141,7 @@ func (p *confined) start(f fence, l *launch, rules *ruleset, keeperInput *os.Fil
 // enterNamespaces makes the keeper the first process of a pid namespace, so
 // that the kernel kills the others when it ends. It is cat, reading a pipe that
 // only we can write to.
-func (f *family) enterNamespaces(l *launch, keeperInput *os.File) error {
+func (f *family) enterNamespaces(space Space, v view, keeperInput *os.File) error {
 	cat, err := lookPath("cat", "/", nil)
 	if err != nil {
 		return err
@@ -138,16 +151,16 @@ func (f *family) enterNamespaces(l *launch, keeperInput *os.File) error {
 	f.founder.writeFile("/proc/self/uid_map", fmt.Sprintf("%d %[1]d 1", os.Geteuid()))
 	f.founder.writeFile("/proc/self/gid_map", fmt.Sprintf("%d %[1]d 1", os.Getegid()))
 	f.founder.add("creating a pid namespace", unix.SYS_UNSHARE, unix.CLONE_NEWPID)
-	if !l.Network {
+	if !space.Network {
 		f.namespaces |= unix.CLONE_NEWNET
 		raiseLoopback(&f.founder)
 	}
-	f.capTasks(l.MaxProcesses)
-	buildRoot(&f.keeper, l)
+	f.capTasks(space.MaxProcesses)
+	buildRoot(&f.keeper, space, v)
 	dropPowers(&f.keeper)
 	// With SIGCHLD ignored, the orphans that the keeper inherits need no waiting for.
 	setSignalAction(&f.keeper, unix.SIGCHLD, signalIgnored)
-	redirect(&f.keeper, [3]*os.File{keeperInput, l.stdio[0], l.stdio[0]})
+	redirect(&f.keeper, [3]*os.File{keeperInput, keeperInput, keeperInput})
 	f.keeper.exec(cat, []string{"cat"}, nil)
 	return nil
 }
@@ -286,6 +299,7 @@ func (p *confined) wait() (syscall.WaitStatus, error) { return reap(p.family.com
 
 func (p *confined) signalAll(signal syscall.Signal) {
 	if signal == unix.SIGKILL && p.session == 0 {
+		p.killed.Store(true)
 		_ = unix.Kill(p.family.keeperPID, signal)
 		return
 	}
@@ -302,15 +316,15 @@ func (p *confined) abandon() {
 		_ = unix.Kill(pid, unix.SIGKILL)
 		_, _ = reap(pid)
 	}
-	p.release()
+	_ = p.release()
 }
 
-func (p *confined) release() {
+func (p *confined) release() error {
 	if p.session != 0 {
 		p.killAll()
 	}
 	if pid := p.family.keeperPID; pid > 0 {
-		alone := p.proc != "" && (p.session != 0 || len(p.list()) == 0)
+		alone := p.proc != "" && (p.session != 0 || !p.killed.Load() && len(p.list()) == 0)
 		_ = unix.Kill(pid, unix.SIGKILL)
 		if alone {
 			// Taking the mounts down is slow, and with no process left nothing depends on it.
@@ -323,4 +337,5 @@ func (p *confined) release() {
 		p.broker.stop()
 	}
 	_ = p.lifeline.Close()
+	return nil
 }

@@ -134,7 +134,7 @@ func TestALinkLeftInTmpDoesNotRedirectTheNextStepsMounts(t *testing.T) {
 	if first != "" {
 		testkit.Must(t, os.Symlink(r.path("elsewhere"), r.path("data/run/tmp/"+first)))
 	}
-	_, _ = r.Sandbox.Run(t.Context(), r.command("true"))
+	_, _ = r.runAsJob(t.Context(), r.command("true"))
 	if names := folderNames(r.path("elsewhere")); len(names) != 1 {
 		t.Errorf("the folder now holds %v", names)
 	}

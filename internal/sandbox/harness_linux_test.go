@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -66,8 +67,13 @@ func play(role string, args []string) error {
 		}
 		s.fence.isolation = Isolation(args[0])
 		s.fence.landlock, _ = strconv.Atoi(args[1])
-		_, err = s.Run(context.Background(), Command{Argv: []string{"bash", "-c", args[3]}, Dir: args[2], Writable: args[2:3], Stdout: os.Stdout})
-		return err
+		job := s.NewJob(Space{Writable: args[2:3]})
+		for _, script := range args[3:] {
+			if _, err := job.Run(context.Background(), Command{Argv: []string{"bash", "-c", script}, Dir: args[2], Stdout: os.Stdout}); err != nil {
+				return err
+			}
+		}
+		return job.Close()
 	}
 }
 
@@ -117,23 +123,35 @@ func newRig(t *testing.T, want fence, options Options, files testkit.Files) rig 
 
 func (r rig) path(name string) string { return filepath.Join(r.root, name) }
 
-// command is a step in a workspace inside the data folder. In it, `play ROLE ARGS` runs a role.
-func (r rig) command(script string) Command {
-	self, err := os.Executable()
-	testkit.Must(r, err)
-	return Command{
-		Argv: []string{"bash", "-ec", `play() { ` + roleVariable + `=$1 "$SELF" "${@:2}"; }` + "\n" + script},
-		Env:  []string{"PATH=" + os.Getenv("PATH"), "ROOT=" + r.root, "SELF=" + self, "HOME=" + r.path("data/run/work")},
-		Dir:  r.path("data/run/work"), Temp: r.path("data/run/tmp"),
-		Writable: []string{r.path("data/run")}, ReadOnly: []string{self},
-	}
+// work is a command with its space.
+type work struct {
+	Space
+	Command
 }
 
-func (r rig) outcome(command Command) (int, string) {
+// command is a step in a workspace inside the data folder. In it, `play ROLE ARGS` runs a role.
+func (r rig) command(script string) work {
+	self, err := os.Executable()
+	testkit.Must(r, err)
+	return work{Command: Command{
+		Argv: []string{"bash", "-ec", `play() { ` + roleVariable + `=$1 "$SELF" "${@:2}"; }` + "\n" + script},
+		Env:  []string{"PATH=" + os.Getenv("PATH"), "ROOT=" + r.root, "SELF=" + self, "HOME=" + r.path("data/run/work")},
+		Dir:  r.path("data/run/work"),
+	}, Space: Space{Temp: r.path("data/run/tmp"), Writable: []string{r.path("data/run")}, ReadOnly: []string{self}}}
+}
+
+// runAsJob runs a job of one step.
+func (r rig) runAsJob(ctx context.Context, w work) (int, error) {
+	job := r.NewJob(w.Space)
+	code, err := job.Run(ctx, w.Command)
+	return code, errors.Join(err, job.Close())
+}
+
+func (r rig) outcome(command work) (int, string) {
 	r.Helper()
 	var output bytes.Buffer
 	command.Stdout, command.Stderr = &output, &output
-	code, err := r.Sandbox.Run(r.Context(), command)
+	code, err := r.runAsJob(r.Context(), command)
 	testkit.Must(r, err)
 	return code, strings.TrimSpace(output.String())
 }
@@ -164,6 +182,16 @@ func (r rig) leash() (held func() bool) {
 		file, err := os.OpenFile(path, os.O_WRONLY|syscall.O_NONBLOCK, 0)
 		return err == nil && file.Close() == nil
 	}
+}
+
+func awaitRelease(t testing.TB, held func() bool) {
+	t.Helper()
+	testkit.Eventually(t, func() error {
+		if held() {
+			return errors.New("a process is still running")
+		}
+		return nil
+	})
 }
 
 func awaitOutput(t testing.TB, output *testkit.Buffer, want string) {

@@ -56,8 +56,7 @@ func handledRights(version int) uint64 {
 	return rights
 }
 
-func newRuleset(f fence, l *launch) (*ruleset, error) {
-	v := l.view
+func newRuleset(f fence, space Space, v view) (*ruleset, error) {
 	attributes := landlock.RulesetAttr{HandledAccessFS: handledRights(f.landlock)}
 	if f.landlock >= landlockScopes {
 		attributes.Scoped = landlock.ScopeAbstractUnixSocket | landlock.ScopeSignal
@@ -67,7 +66,7 @@ func newRuleset(f fence, l *launch) (*ruleset, error) {
 		return nil, fmt.Errorf("creating a Landlock ruleset: %w", err)
 	}
 	r := &ruleset{fd: fd, handled: attributes.HandledAccessFS, tmpRights: writeRights}
-	if slices.ContainsFunc(v.grants, func(g grant) bool { return !g.writable && within(g.path, "/tmp") }) {
+	if slices.ContainsFunc(v.grants, func(g grant) bool { return !g.writable && within(g.path, "/tmp") && !isRegular(g.path) }) {
 		// A read-only mount stops writes, but not connections to its sockets.
 		r.tmpRights &^= landlock.AccessFSResolveUnix
 	}
@@ -81,7 +80,7 @@ func newRuleset(f fence, l *launch) (*ruleset, error) {
 		switch {
 		case !g.writable:
 			err = errors.Join(err, r.allowAround(g.path, readRights, v.hidden))
-		case f.isolation == Namespaces && l.Temp != "" && g.path == locate(l.Temp):
+		case f.isolation == Namespaces && space.Temp != "" && g.path == locate(space.Temp):
 			// It gets its rights as /tmp.
 		case f.isolation == Namespaces:
 			// Mounts cover what is hidden here, so the folders above it can stay writable.

@@ -20,19 +20,19 @@ type members struct {
 	session int
 	// keeper is the process that outlives the others, which is not one of them.
 	keeper int
+	// only, when set, narrows the members to some of them.
+	only func(pid int) bool
 }
 
 func sessionMembers(session int) members { return members{proc: "/proc", session: session} }
 
 func (m members) has(pid int) bool {
-	if pid == m.keeper {
-		return false
+	if m.session != 0 {
+		if session, err := unix.Getsid(pid); err != nil || session != m.session {
+			return false
+		}
 	}
-	if m.session == 0 {
-		return true
-	}
-	session, err := unix.Getsid(pid)
-	return err == nil && session == m.session
+	return pid != m.keeper && (m.only == nil || m.only(pid))
 }
 
 func (m members) list() []int {
@@ -46,6 +46,15 @@ func (m members) list() []int {
 }
 
 func (m members) folder(pid int) string { return m.proc + "/" + strconv.Itoa(pid) }
+
+// parent is zero for a process that has gone.
+func (m members) parent(pid int) int {
+	status, _ := os.ReadFile(m.folder(pid) + "/status")
+	_, rest, _ := strings.Cut(string(status), "\nPPid:\t")
+	number, _, _ := strings.Cut(rest, "\n")
+	parent, _ := strconv.Atoi(number)
+	return parent
+}
 
 func (m members) signalAll(signal syscall.Signal) {
 	for _, pid := range m.list() {

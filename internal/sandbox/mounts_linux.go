@@ -70,30 +70,30 @@ var privateKernelFiles = sync.OnceValue(func() []mount {
 })
 
 // planMounts lists a command's mounts, each after those above it.
-func planMounts(l *launch) []mount {
-	size := fmt.Sprintf("mode=1777,size=%d", l.MaxMemory)
+func planMounts(space Space, v view) []mount {
+	size := fmt.Sprintf("mode=1777,size=%d", space.MaxMemory)
 	mounts := []mount{
 		{target: "/dev/shm", filesystem: "tmpfs", options: size},
 		{target: "/dev/pts", filesystem: "devpts", options: "newinstance,ptmxmode=0666,mode=0620"},
 	}
-	if l.Temp == "" {
+	if space.Temp == "" {
 		mounts = append(mounts, mount{target: "/tmp", filesystem: "tmpfs", options: size})
 	} else {
-		mounts = append(mounts, bind(l.Temp, "/tmp", writableMount))
+		mounts = append(mounts, bind(space.Temp, "/tmp", writableMount))
 	}
 	for _, device := range devices {
 		if exists(device) {
 			mounts = append(mounts, bind(device, device, deviceMount))
 		}
 	}
-	for _, g := range l.view.grants {
+	for _, g := range v.grants {
 		if g.writable {
 			mounts = append(mounts, bind(g.path, g.path, writableMount))
 		} else {
 			mounts = append(mounts, bind(g.path, g.path, readOnlyMount))
 		}
 	}
-	mounts = slices.Concat(mounts, privateKernelFiles(), coverHidden(l.view))
+	mounts = slices.Concat(mounts, privateKernelFiles(), coverHidden(v))
 	slices.SortStableFunc(mounts, func(a, b mount) int { return cmp.Compare(a.target, b.target) })
 	return slices.Compact(mounts)
 }
@@ -121,8 +121,8 @@ func coverHidden(v view) []mount {
 // buildRoot gives the namespace a root that holds only the command's view.
 // Sources are taken first and placed only after the host's root is gone, so
 // that a link left by an earlier command cannot lead out.
-func buildRoot(s *script, l *launch) {
-	mounts := planMounts(l)
+func buildRoot(s *script, space Space, v view) {
+	mounts := planMounts(space, v)
 	s.mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, "")
 	trees := make([]*int32, len(mounts))
 	for i, m := range mounts {
@@ -146,7 +146,7 @@ func buildRoot(s *script, l *launch) {
 			s.add("mounting "+m.target, unix.SYS_MOVE_MOUNT, 0, s.text(""), currentFolder, s.text(m.target), unix.MOVE_MOUNT_F_EMPTY_PATH).on(trees[i])
 		}
 	}
-	for _, link := range slices.Concat(deviceLinks, l.view.links) {
+	for _, link := range slices.Concat(deviceLinks, v.links) {
 		// The link is already there if it lies in a granted folder.
 		s.makeFolders(filepath.Dir(link.path), made)
 		s.add("linking "+link.path, unix.SYS_SYMLINKAT, s.text(link.target), currentFolder, s.text(link.path)).mayFail()

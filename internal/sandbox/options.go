@@ -57,7 +57,7 @@ type Options struct {
 	// ReadOnly and Writable are paths that the user grants to every command.
 	ReadOnly, Writable []string
 	// Hidden paths stay out of reach even below a granted folder. Only a
-	// Command's own paths reach into them. The user's kubeconfig is always hidden.
+	// Space's own paths reach into them. The user's kubeconfig is always hidden.
 	Hidden []string
 	// MaxMemory and MaxProcesses bound each command; zero means the default.
 	MaxMemory    limits.Size
@@ -70,8 +70,8 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.Var(&o.Mode, "sandbox", "how steps are isolated: auto, seccomp (no namespaces) or off")
 	flags.StringArrayVar(&o.ReadOnly, "sandbox-read", o.ReadOnly, "a `path` that steps may read, such as a module cache (repeatable)")
 	flags.StringArrayVar(&o.Writable, "sandbox-write", o.Writable, "a `path` that steps may read and write, such as a build cache (repeatable)")
-	flags.Var(&o.MaxMemory, string(MemoryFlag), "most memory that one step may hold")
-	flags.IntVar(&o.MaxProcesses, string(ProcessesFlag), o.MaxProcesses, "most processes that one step may have at once")
+	flags.Var(&o.MaxMemory, string(MemoryFlag), "most memory that a step may hold, with what earlier steps left running")
+	flags.IntVar(&o.MaxProcesses, string(ProcessesFlag), o.MaxProcesses, "most processes that a step may have at once, with what earlier steps left running")
 }
 
 func (o *Options) setDefaults() {

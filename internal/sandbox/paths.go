@@ -29,6 +29,11 @@ func exists(path string) bool {
 	return err == nil
 }
 
+func isRegular(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
+}
+
 // folderNames lists a folder, or nothing when it cannot be read.
 func folderNames(path string) []string {
 	folder, err := os.Open(path)

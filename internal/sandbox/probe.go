@@ -80,16 +80,17 @@ func (s *Sandbox) findEscapes(ctx context.Context) ([]string, error) {
 		probed.host.shared.hidden = append(probed.host.shared.hidden, targets.root)
 	}
 	var output bytes.Buffer
-	code, err := probed.run(ctx, s.fence, launch{dials: targets.dials, Command: Command{
-		Argv:     []string{"/bin/sh", "-c", probeScript},
-		Env:      []string{"PATH=" + systemPath, "ROOT=" + targets.root, "NEIGHBOUR=" + strconv.Itoa(targets.neighbour.Process.Pid)},
-		Dir:      targets.path("workspace"),
+	code, err := probed.run(ctx, &launch{dials: targets.dials, Command: Command{
+		Argv:   []string{"/bin/sh", "-c", probeScript},
+		Env:    []string{"PATH=" + systemPath, "ROOT=" + targets.root, "NEIGHBOUR=" + strconv.Itoa(targets.neighbour.Process.Pid)},
+		Dir:    targets.path("workspace"),
+		Stdout: &output,
+	}, Space: Space{
 		Writable: []string{targets.path("workspace")},
 		ReadOnly: []string{targets.path("granted")},
-		Stdout:   &output,
 		// The user's limits are for steps, and may be too small for the probe.
 		MaxMemory: DefaultMaxMemory, MaxProcesses: DefaultMaxProcesses,
-	}})
+	}}, probed.startMetered)
 	if err != nil {
 		return nil, err
 	}

@@ -29,7 +29,7 @@ func TestStreamsEnvironmentAndExitCodePassThrough(t *testing.T) {
 		command.Env = append(command.Env, "INPUT_A-B=first", "INPUT_A-B=last")
 		input := strings.Repeat("x", 1<<20)
 		command.Stdin, command.Stdout, command.Stderr = strings.NewReader(input), &stdout, &stderr
-		code, err := r.Sandbox.Run(r.Context(), command)
+		code, err := r.runAsJob(r.Context(), command)
 		if code != 7 || err != nil || stdout.String() != input || stderr.String() != "last\n" {
 			r.Errorf("got %d, %v, %d bytes, %q", code, err, stdout.Len(), &stderr)
 		}
@@ -46,7 +46,7 @@ func TestAProgramThatCannotStartIsNamed(t *testing.T) {
 		for program, want := range map[string]string{"no-such-program": "not found", r.path("elsewhere/tool"): "--sandbox-read", "a\x00b": "NUL"} {
 			command := r.command("")
 			command.Argv = []string{program}
-			if _, err := r.Sandbox.Run(r.Context(), command); err == nil || !strings.Contains(err.Error(), program) || !strings.Contains(err.Error(), want) {
+			if _, err := r.runAsJob(r.Context(), command); err == nil || !strings.Contains(err.Error(), program) || !strings.Contains(err.Error(), want) {
 				r.Errorf("%q gave %v", program, err)
 			}
 		}
@@ -99,13 +99,17 @@ func TestAStepSignalsAndInspectsOnlyItsOwnProcesses(t *testing.T) {
 }
 
 // daemons starts processes that leave their parent, their group and their session.
-const daemons = `exec 3<>leash; sleep 300 & (setsid sleep 300 &); (set -m; trap '' INT TERM HUP; sleep 300 &); echo started; `
+const daemons = `exec 3<>leash; { sleep 300 & (setsid sleep 300 &); (set -m; trap '' INT TERM HUP; sleep 300 &); } &>/dev/null; echo started; `
 
-func TestAllThatAStepStartsEndsWithIt(t *testing.T) {
+func TestAllThatAJobOrALoneCommandStartsEndsWithIt(t *testing.T) {
 	everyFence(t, Options{}, nil, func(r rig) {
 		held := r.leash()
 		if r.can(daemons); held() {
-			r.Error("a process is still running")
+			r.Error("a process of the job is still running")
+		}
+		lone := r.command(daemons)
+		if code, err := r.Sandbox.Run(r.Context(), lone.Space, lone.Command); code != 0 || err != nil || held() {
+			r.Errorf("got %d, %v; a process of the command is still running: %v", code, err, held())
 		}
 	})
 }
@@ -114,21 +118,16 @@ func TestNothingIsLeftWhenTheParentIsKilled(t *testing.T) {
 	test := func(r rig, script string) {
 		held := r.leash()
 		var output testkit.Buffer
-		parent := exec.Command("/proc/self/exe", string(r.Isolation()), strconv.Itoa(r.fence.landlock), r.path("data/run/work"), script+"sleep 300")
+		parent := exec.Command("/proc/self/exe", string(r.Isolation()), strconv.Itoa(r.fence.landlock), r.path("data/run/work"), script, "echo second; sleep 300")
 		parent.Env, parent.Stdout = append(os.Environ(), roleVariable+"=parent"), &output
 		testkit.Must(r, parent.Start())
-		awaitOutput(r, &output, "started")
+		awaitOutput(r, &output, "second")
 		if !held() {
 			r.Error("the step is not running")
 		}
 		testkit.Must(r, parent.Process.Kill())
 		_ = parent.Wait()
-		testkit.Eventually(r, func() error {
-			if held() {
-				return errors.New("a process is still running")
-			}
-			return nil
-		})
+		awaitRelease(r, held)
 	}
 	everyFence(t, Options{}, nil, func(r rig) { test(r, daemons) })
 	test(newRig(t, fence{isolation: None}, Options{}, nil), "exec 3<>leash; sleep 300 & echo started; ")
@@ -142,7 +141,7 @@ func (r rig) cancelOnceStarted(script string, grace time.Duration) (int, string)
 	var running sync.WaitGroup
 	var code int
 	var err error
-	running.Go(func() { code, err = r.Sandbox.Run(ctx, command) })
+	running.Go(func() { code, err = r.runAsJob(ctx, command) })
 	awaitOutput(r, &output, "started")
 	cause := errors.New("the user cancelled")
 	cancel(cause)
@@ -182,7 +181,7 @@ func TestAStepIsStoppedAtItsLimits(t *testing.T) {
 			"for i in 1 2 3; do play hold 50 60s & done; wait":  MemoryFlag,
 			"for i in {1..15}; do (sleep 60 &); done; sleep 60": ProcessesFlag,
 		} {
-			_, err := r.Sandbox.Run(r.Context(), r.command(script))
+			_, err := r.runAsJob(r.Context(), r.command(script))
 			if exceeded, ok := errors.AsType[*limits.ExceededError](err); !ok || exceeded.Flag != flag {
 				r.Errorf("%q gave %v", script, err)
 			}
@@ -257,7 +256,7 @@ func TestTheProbesConnectionsSucceedWhereTheyAreAllowed(t *testing.T) {
 	dials := []*dial{{port: uint16(number)}, {path: listen(t, "unix", r.path("data/run/socket"))}}
 	command := r.command("true")
 	command.Network = true
-	_, err := r.run(t.Context(), r.fence, launch{Command: command, dials: dials})
+	_, err := r.run(t.Context(), &launch{Space: command.Space, Command: command.Command, dials: dials}, r.startMetered)
 	if err != nil || !dials[0].connected || dials[1].connected != (r.fence.landlock >= landlockUnixSockets) {
 		t.Errorf("got %v, %+v, %+v", err, dials[0], dials[1])
 	}
@@ -270,7 +269,7 @@ func BenchmarkSpawn(b *testing.B) {
 			s, err := New(Options{Mode: mode})
 			testkit.Must(b, err)
 			for b.Loop() {
-				_, err := s.Run(b.Context(), Command{Argv: []string{"true"}, Dir: dir, Writable: []string{dir}, Network: true})
+				_, err := s.Run(b.Context(), Space{Writable: []string{dir}, Network: true}, Command{Argv: []string{"true"}, Dir: dir})
 				testkit.Must(b, err)
 			}
 		})

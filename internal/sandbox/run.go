@@ -5,31 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"slices"
-	"strings"
 	"syscall"
 	"time"
-
-	"sluice.dev/sluice/internal/limits"
 )
-
-// sampleInterval is how often a command's memory and processes are counted.
-// Resource limits cannot do this: they bind one process at a time, exempt
-// root, and break programs that reserve address space, such as Go and node.
-const sampleInterval = 25 * time.Millisecond
-
-// launch is a command that is ready to start.
-type launch struct {
-	Command
-	program string
-	view    view
-	stdio   [3]*os.File
-	// dials are connections to attempt with the command's powers, for the probe.
-	dials []*dial
-}
 
 // process is a started command together with all that it starts.
 type process interface {
@@ -38,30 +16,32 @@ type process interface {
 	signalAll(syscall.Signal)
 	// usage may stop counting once it has seen more than maxProcesses.
 	usage(maxProcesses int) usage
-	// release kills what is left and waits until it is gone. It follows wait.
-	release()
+	// release follows wait. It kills what is left, unless a job keeps that, and
+	// says why the process was stopped, if it was.
+	release() error
 }
 
-// usage is what a command's processes hold at one moment.
-type usage struct {
-	processes, threads int
-	memory             limits.Size
-	largest            limits.Size
+// Run runs a command in a sandbox of its own, ends all that it started, and
+// returns its exit code, or 128 plus the signal that ended it. The error is nil
+// whatever the code, unless the command could not start, ctx ended (its cause),
+// a limit was passed (*limits.ExceededError), or its output could not be written.
+func (s *Sandbox) Run(ctx context.Context, space Space, command Command) (int, error) {
+	return s.run(ctx, &launch{Space: space, Command: command}, s.startMetered)
 }
 
-// Run runs a command, ends all that it started, and returns its exit code, or
-// 128 plus the signal that ended it. The error is nil whatever the code, unless
-// the command could not start, ctx ended (its cause), a limit was passed
-// (*limits.ExceededError), or its output could not be written.
-func (s *Sandbox) Run(ctx context.Context, command Command) (int, error) {
-	return s.run(ctx, s.fence, launch{Command: command})
+func (s *Sandbox) startMetered(l *launch) (process, error) {
+	p, err := s.start(l)
+	if err != nil {
+		return nil, err
+	}
+	return meter(p, l.Space), nil
 }
 
-func (s *Sandbox) run(ctx context.Context, fence fence, l launch) (int, error) {
+func (s *Sandbox) run(ctx context.Context, l *launch, start func(*launch) (process, error)) (int, error) {
 	if ctx.Err() != nil {
 		return -1, context.Cause(ctx)
 	}
-	if err := s.prepare(&l, fence); err != nil {
+	if err := s.prepare(l); err != nil {
 		return -1, err
 	}
 	streams, err := openStreams(l.Command)
@@ -69,131 +49,50 @@ func (s *Sandbox) run(ctx context.Context, fence fence, l launch) (int, error) {
 		return -1, err
 	}
 	l.stdio = streams.child
-	started, err := start(fence, &l)
+	started, err := start(l)
 	streams.closeChild()
 	if err != nil {
 		return -1, errors.Join(fmt.Errorf("cannot start %s: %w", l.Argv[0], err), streams.finish())
 	}
-	code, err := supervise(ctx, started, l.Command)
+	code, err := supervise(ctx, started, l.Grace)
 	return code, cmp.Or(err, streams.finish())
 }
 
-func (s *Sandbox) prepare(l *launch, fence fence) (err error) {
-	if len(l.Argv) == 0 {
-		return errors.New("the command is empty")
+// supervise waits for a command, and stops it when ctx ends.
+func supervise(ctx context.Context, p process, grace time.Duration) (int, error) {
+	exited, interrupted := make(chan struct{}), make(chan struct{})
+	spare := context.AfterFunc(ctx, func() {
+		defer close(interrupted)
+		interrupt(p, grace, exited)
+	})
+	status, err := p.wait()
+	close(exited)
+	var cancelled error
+	if !spare() {
+		<-interrupted
+		cancelled = context.Cause(ctx)
 	}
-	for _, text := range slices.Concat(l.Argv, l.Env) {
-		if strings.ContainsRune(text, 0) {
-			return fmt.Errorf("cannot start %s: an argument or environment variable holds a NUL byte", l.Argv[0])
-		}
-	}
-	l.MaxMemory = cmp.Or(l.MaxMemory, s.options.MaxMemory)
-	l.MaxProcesses = cmp.Or(l.MaxProcesses, s.options.MaxProcesses)
-	l.Grace = cmp.Or(l.Grace, DefaultGrace)
-	if l.Dir, err = filepath.Abs(cmp.Or(l.Dir, "/")); err != nil {
-		return err
-	}
-	defaults := s.host.env
-	if l.Temp != "" {
-		defaults = append(slices.Clone(defaults), "TMPDIR="+l.Temp)
-	}
-	l.Env = lastOfEachName(slices.Concat(defaults, l.Env))
-	if fence.isolation != None {
-		if l.view, err = s.host.view(l.Command); err != nil {
-			return err
-		}
-	}
-	l.program, err = lookPath(l.Argv[0], l.Dir, l.Env)
-	return err
+	return exitCode(status), cmp.Or(cancelled, p.release(), err)
 }
 
-// lastOfEachName drops overridden variables, since programs disagree on which copy counts.
-func lastOfEachName(env []string) []string {
-	seen := map[string]bool{}
-	kept := make([]string, 0, len(env))
-	for _, entry := range slices.Backward(env) {
-		if name, _, _ := strings.Cut(entry, "="); !seen[name] {
-			seen[name] = true
-			kept = append(kept, entry)
-		}
+// interrupt gives every process of a command the grace period, also those that outlast the first.
+func interrupt(p process, grace time.Duration, exited <-chan struct{}) {
+	p.signalAll(syscall.SIGINT)
+	defer p.signalAll(syscall.SIGKILL)
+	ctx, cancel := context.WithTimeout(context.Background(), grace)
+	defer cancel()
+	select {
+	case <-exited:
+		awaitStragglers(ctx, p)
+	case <-ctx.Done():
 	}
-	slices.Reverse(kept)
-	return kept
 }
 
-const systemPath = "/usr/local/bin:/usr/bin:/bin:/run/current-system/sw/bin"
-
-func lookPath(name, dir string, env []string) (string, error) {
-	absolute := func(path string) string {
-		if filepath.IsAbs(path) {
-			return path
-		}
-		return filepath.Join(dir, path)
-	}
-	if strings.Contains(name, "/") {
-		return absolute(name), nil
-	}
-	search := systemPath
-	for _, entry := range env {
-		if value, found := strings.CutPrefix(entry, "PATH="); found {
-			search = value
-		}
-	}
-	for _, folder := range filepath.SplitList(search) {
-		if path, err := exec.LookPath(absolute(filepath.Join(folder, name))); err == nil {
-			return path, nil
-		}
-	}
-	return "", fmt.Errorf("cannot start %s: %w", name, exec.ErrNotFound)
-}
-
-// supervise waits for a command, and stops it at a limit or when ctx ends.
-func supervise(ctx context.Context, p process, command Command) (int, error) {
-	defer p.release()
-	var status syscall.WaitStatus
-	exited := make(chan error, 1)
-	go func() {
-		var err error
-		status, err = p.wait()
-		exited <- err
-	}()
-
-	samples := time.NewTicker(sampleInterval)
-	defer samples.Stop()
-	meter := meter{maxMemory: command.MaxMemory, maxProcesses: command.MaxProcesses}
-	cancelled := ctx.Done()
-	var graceOver <-chan time.Time
-	var stopped error
-	for {
+func awaitStragglers(ctx context.Context, p process) {
+	for ctx.Err() == nil && p.usage(0).processes > 0 {
 		select {
-		case err := <-exited:
-			if graceOver != nil {
-				awaitStragglers(p, samples.C, graceOver)
-			}
-			return exitCode(status), cmp.Or(stopped, err)
-		case <-cancelled:
-			cancelled, stopped = nil, cmp.Or(stopped, context.Cause(ctx))
-			graceOver = time.After(command.Grace)
-			p.signalAll(syscall.SIGINT)
-		case <-graceOver:
-			graceOver = nil
-			p.signalAll(syscall.SIGKILL)
-		case <-samples.C:
-			if err := meter.check(p.usage(command.MaxProcesses)); err != nil {
-				stopped = cmp.Or(stopped, err)
-				p.signalAll(syscall.SIGKILL)
-			}
-		}
-	}
-}
-
-// awaitStragglers lets the children of an interrupted command use the rest of the grace period.
-func awaitStragglers(p process, samples, graceOver <-chan time.Time) {
-	for p.usage(0).processes > 0 {
-		select {
-		case <-samples:
-		case <-graceOver:
-			return
+		case <-time.After(sampleInterval):
+		case <-ctx.Done():
 		}
 	}
 }
@@ -203,27 +102,4 @@ func exitCode(status syscall.WaitStatus) int {
 		return 128 + int(status.Signal())
 	}
 	return status.ExitStatus()
-}
-
-// threadsPerProcess is how many threads count as one process.
-const threadsPerProcess = 16
-
-// meter judges samples against a command's limits.
-type meter struct {
-	maxMemory    limits.Size
-	maxProcesses int
-	wasOver      bool
-}
-
-func (m *meter) check(now usage) error {
-	if max(now.processes, now.threads/threadsPerProcess) > m.maxProcesses {
-		return limits.Exceeded("the step's number of processes", m.maxProcesses, ProcessesFlag)
-	}
-	// Between fork and exec a child seems to hold its parent's memory too, so a sum must be over twice.
-	over := now.memory > m.maxMemory
-	if now.largest > m.maxMemory || over && m.wasOver {
-		return limits.Exceeded("the step's memory", m.maxMemory, MemoryFlag)
-	}
-	m.wasOver = over
-	return nil
 }

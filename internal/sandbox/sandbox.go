@@ -24,29 +24,33 @@ const (
 // DefaultGrace is how long a cancelled command has between SIGINT and SIGKILL.
 const DefaultGrace = 5 * time.Second
 
+// Space is what a command, or all the commands of a job, may use.
+type Space struct {
+	// Writable and ReadOnly are its own paths, which must exist. Name only paths
+	// that no command can replace: a job's folder, not one inside it.
+	Writable, ReadOnly []string
+	// Temp is a writable folder that also appears as /tmp where namespaces can
+	// be had. Without it /tmp starts empty.
+	Temp string
+	// Network allows IP connections.
+	Network bool
+	// MaxMemory and MaxProcesses replace the sandbox's limits when set.
+	MaxMemory    limits.Size
+	MaxProcesses int
+}
+
 // Command is one program to run.
 type Command struct {
 	// Argv[0] is looked up on the PATH of Env.
 	Argv []string
 	// Env is the whole environment; nothing is inherited.
 	Env []string
-	// Dir must lie in one of the paths below.
+	// Dir must lie in the command's Space.
 	Dir string
-	// Writable and ReadOnly are this command's own paths, which must exist. Name
-	// only paths that no command can replace: a job's folder, not one inside it.
-	Writable, ReadOnly []string
-	// Temp is a writable folder that also appears as /tmp where namespaces can
-	// be had, so that the steps of a job share it. Without it /tmp starts empty.
-	Temp string
-	// Network allows IP connections.
-	Network bool
 
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 
-	// MaxMemory and MaxProcesses replace the sandbox's limits when set.
-	MaxMemory    limits.Size
-	MaxProcesses int
 	// Grace replaces DefaultGrace when set.
 	Grace time.Duration
 }

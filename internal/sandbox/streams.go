@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"reflect"
+	"syscall"
 	"time"
 )
 
@@ -65,24 +66,35 @@ func (s *streams) collect(target io.Writer) (*os.File, error) {
 	}
 	done := make(chan error, 1)
 	s.parent, s.copies = append(s.parent, reader), append(s.copies, done)
-	go func() { done <- errors.Join(drain(target, reader), reader.Close()) }()
+	go func() {
+		defer func() { _ = reader.Close() }()
+		held, err := drain(target, reader)
+		if done <- err; held && err == nil {
+			// A closed or full pipe would stop the background process that holds it.
+			_, _ = io.Copy(io.Discard, reader)
+		}
+	}()
 	return writer, nil
 }
 
-// drain copies until the pipe ends or, once finish has set a deadline, until it is empty.
-func drain(target io.Writer, pipe *os.File) error {
-	_, err := io.Copy(target, struct{ io.Reader }{pipe})
+// drain copies until the pipe ends or, once finish has set a deadline, until
+// it is empty. It reports whether some process may still hold the pipe.
+func drain(target io.Writer, pipe *os.File) (held bool, err error) {
+	_, err = io.Copy(target, struct{ io.Reader }{pipe})
 	if !errors.Is(err, os.ErrDeadlineExceeded) {
-		return err
+		return false, err
+	}
+	raw, err := pipe.SyscallConn()
+	if err = errors.Join(err, pipe.SetReadDeadline(time.Time{})); err != nil {
+		return false, err
 	}
 	// A slow target may have left output in the pipe. One read takes all that a pipe can hold.
-	rest := make([]byte, 1<<20)
-	_ = pipe.SetReadDeadline(time.Now().Add(time.Second))
-	if count, _ := pipe.Read(rest); count > 0 {
+	rest, count := make([]byte, 1<<20), 0
+	err = raw.Control(func(fd uintptr) { count, _ = syscall.Read(int(fd), rest) })
+	if count > 0 {
 		_, err = target.Write(rest[:count])
-		return err
 	}
-	return nil
+	return true, err
 }
 
 func (s *streams) closeChild() {
@@ -91,11 +103,13 @@ func (s *streams) closeChild() {
 	}
 }
 
-// finish waits for the output. The deadline is for a command without
-// isolation, which can leave a daemon that holds the pipe open.
+// lastWords is how long output is awaited from processes that outlive a command, such as a tee.
+const lastWords = 250 * time.Millisecond
+
+// finish waits for the output. What a background process writes later is dropped, as on GitHub.
 func (s *streams) finish() error {
 	for _, pipe := range s.parent {
-		_ = pipe.SetDeadline(time.Now().Add(time.Second))
+		_ = pipe.SetDeadline(time.Now().Add(lastWords))
 	}
 	var failed error
 	for _, done := range s.copies {

@@ -51,9 +51,10 @@ func (p *unconfined) wait() (syscall.WaitStatus, error) {
 	return p.command.ProcessState.Sys().(syscall.WaitStatus), nil
 }
 
-func (p *unconfined) release() {
+func (p *unconfined) release() error {
 	p.killAll()
 	_ = p.keeper.Process.Kill()
 	_ = p.keeper.Wait()
 	_ = p.lifeline.Close()
+	return nil
 }

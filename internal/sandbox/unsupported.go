@@ -8,4 +8,6 @@ func (*Sandbox) strongestFence() (fence, string) {
 	return fence{isolation: None}, "isolation needs Linux on amd64 or arm64, and this is " + runtime.GOOS + " on " + runtime.GOARCH
 }
 
-func start(_ fence, l *launch) (process, error) { return startUnconfined(l) }
+func (*Sandbox) start(l *launch) (process, error) { return startUnconfined(l) }
+
+func (*Sandbox) newJob() jobProcesses { return newUnconfinedJob() }

@@ -138,17 +138,17 @@ func (h *host) grantAll(flag string, paths []string, writable bool, forbidden []
 	return nil
 }
 
-// view adds a command's own paths to the shared ones.
-func (h host) view(command Command) (view, error) {
+// view adds a space's own paths to the shared ones.
+func (h host) view(space Space) (view, error) {
 	v := view{grants: slices.Clone(h.shared.grants), links: slices.Clone(h.shared.links), hidden: h.shared.hidden}
 	// A toolchain may have been removed since the survey.
 	v.grants = slices.DeleteFunc(v.grants, func(g grant) bool { return !exists(g.path) })
-	for _, path := range command.ReadOnly {
+	for _, path := range space.ReadOnly {
 		if _, err := v.add(path, false); err != nil {
 			return view{}, fmt.Errorf("granting a read-only path: %w", err)
 		}
 	}
-	for _, path := range append(slices.Clone(command.Writable), command.Temp) {
+	for _, path := range append(slices.Clone(space.Writable), space.Temp) {
 		if path == "" {
 			continue
 		}

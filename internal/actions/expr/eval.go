@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"unicode/utf8"
 )
 
@@ -35,8 +36,8 @@ type Env struct {
 	// Contexts holds the named values. One that is absent is null.
 	Contexts *Object
 	Status   Status
-	// Workspace is the folder that hashFiles reads.
-	Workspace string
+	// OpenWorkspace opens the folder that hashFiles reads, under its absolute name. It is nil where there is none.
+	OpenWorkspace func() (*os.Root, error)
 	// MaxMemory is DefaultMemory when zero.
 	MaxMemory int
 }

@@ -21,18 +21,18 @@ import (
 // It runs outside the sandbox, so it reads through an os.Root, which no link
 // that a step has made can lead out of.
 func hashFiles(ev *evaluator, args []Value) (Value, error) {
-	if ev.env.Workspace == "" {
+	if ev.env.OpenWorkspace == nil {
 		return Value{}, errors.New("there is no workspace here; use it in a step")
 	}
-	patterns, err := readPatterns(ev.env.Workspace, args)
-	if err != nil {
-		return Value{}, err
-	}
-	root, err := os.OpenRoot(ev.env.Workspace)
+	root, err := ev.env.OpenWorkspace()
 	if err != nil {
 		return Value{}, err
 	}
 	defer func() { _ = root.Close() }()
+	patterns, err := readPatterns(root.Name(), args)
+	if err != nil {
+		return Value{}, err
+	}
 	names, err := patterns.find(root)
 	if err != nil || len(names) == 0 {
 		return String(""), err

@@ -54,7 +54,7 @@ func TestHashFiles(t *testing.T) {
 			total.Write(sum[:])
 			want = hex.EncodeToString(total.Sum(nil))
 		}
-		got, err := eval(t, "hashFiles("+patterns+")", expr.Env{Workspace: workspace})
+		got, err := eval(t, "hashFiles("+patterns+")", expr.Env{OpenWorkspace: func() (*os.Root, error) { return os.OpenRoot(workspace) }})
 		if err != nil || got.String() != want {
 			t.Errorf("hashFiles(%s) = %q, %v; want the hash of %q", patterns, got, err, letters)
 		}

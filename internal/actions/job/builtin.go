@@ -64,9 +64,6 @@ func (s services) Mask(secret string) { s.runner.masks.Add(secret) }
 func (s services) AddPath(dir string) { s.runner.addPath(dir) }
 
 func (s services) HashFiles(patterns []string) (string, error) {
-	if _, err := s.Files(); err != nil {
-		return "", err
-	}
 	env := s.runner.exprEnv(s.scope, s.frame)
 	env.Contexts.Set("patterns", expr.String(strings.Join(patterns, "\n")))
 	eval := workflow.NewEvaluator(env)

@@ -96,11 +96,7 @@ func (r *runner) exprEnv(s *scope, f *frame) expr.Env {
 		Set("steps", s.steps.Value()).
 		Set("runner", expr.Strings(r.runnerFacts())).
 		Set("job", r.jobFacts())
-	env := expr.Env{Contexts: contexts, Status: s.status()}
-	if r.folders.files != nil && r.folders.intact(workDir, workspaceDir) == nil {
-		env.Workspace = r.folders.abs(workspaceDir)
-	}
-	return env
+	return expr.Env{Contexts: contexts, Status: s.status(), OpenWorkspace: r.folders.openWorkspace}
 }
 
 func (r *runner) jobFacts() expr.Value {

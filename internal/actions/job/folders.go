@@ -78,15 +78,17 @@ func (f *folders) create() error {
 	return nil
 }
 
-// intact fails if one of the folders has become a link. Such a path is about
-// to be followed with Sluice's own rights, and no step runs in the meantime.
-func (f *folders) intact(dirs ...string) error {
-	for _, dir := range dirs {
-		if info, err := os.Lstat(f.abs(dir)); err != nil || !info.IsDir() {
-			return fmt.Errorf("an earlier step removed or replaced the folder %s; leave it in place", f.abs(dir))
-		}
+// openWorkspace goes through the job's root, since a background process can turn the workspace into a link at any time.
+func (f *folders) openWorkspace() (*os.Root, error) {
+	files, err := f.open()
+	if err != nil {
+		return nil, err
 	}
-	return nil
+	root, err := files.Root.OpenRoot(workspaceDir + "/.") // without the dot, a named pipe would block
+	if err != nil {
+		return nil, fmt.Errorf("there is no workspace, because a step removed or replaced %s; leave it in place", f.abs(workspaceDir))
+	}
+	return root, nil
 }
 
 func (f *folders) remove() error {

@@ -85,6 +85,7 @@ type runner struct {
 	host    Host
 	spec    Spec
 	folders folders
+	sandbox *sandbox.Job
 	console *console
 	masks   mask.Set
 	// stop ends the job at once, clean-up included.
@@ -121,13 +122,14 @@ func Run(life lifetime.Span, host Host, spec Spec) (outcome Outcome) {
 	r.masks.Add(spec.Masks...)
 	r.folders = folders{dir: host.Dir, plan: spec.Plan, event: member(member(spec.Contexts, "github"), "event")}
 	r.folders.ownTmp = host.Sandbox.Isolation() == sandbox.Namespaces
-	r.console = newConsole(r)
+	r.sandbox, r.console = host.Sandbox.NewJob(r.space()), newConsole(r)
 	r.top = &scope{life: life, steps: expr.NewObject(), inputs: member(spec.Contexts, "inputs")}
 
 	err := Contain(func() (err error) {
 		outcome.Outputs, err = r.run()
 		return err
 	})
+	err = cmp.Or(err, r.sandbox.Close())
 	if removal := r.folders.remove(); removal != nil {
 		r.console.annotate(report.Annotation{Level: report.Warning, Message: "the job's folder was not removed: " + removal.Error()})
 	}

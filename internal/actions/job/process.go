@@ -17,6 +17,18 @@ import (
 // maxVariable is the longest name=value that Linux passes to a program.
 const maxVariable = 128*limits.KiB - 1
 
+// space is what the job's processes may use. No step can write to the folder that holds these folders, and so none can replace them.
+func (r *runner) space() sandbox.Space {
+	space := sandbox.Space{
+		Writable: []string{r.folders.abs(workDir)}, Temp: r.folders.abs(tmpDir), ReadOnly: r.host.ReadOnly,
+		Network: r.spec.Network, MaxMemory: r.spec.Memory, MaxProcesses: r.spec.Processes,
+	}
+	if r.spec.Plan != nil {
+		space.ReadOnly = append(slices.Clip(space.ReadOnly), r.folders.abs(inputDir))
+	}
+	return space
+}
+
 // runProcess runs a step's program, and takes in its commands and environment files, also when it fails.
 func (r *runner) runProcess(ctx context.Context, f *frame, argv []string, env map[string]string, dir string) error {
 	if err := r.createFiles(f); err != nil {
@@ -35,15 +47,7 @@ func (r *runner) spawn(ctx context.Context, argv []string, env map[string]string
 	if _, err := r.folders.open(); err != nil {
 		return err
 	}
-	granted := []string{workDir, tmpDir}
-	process := sandbox.Command{
-		Argv: argv, Dir: dir, Writable: []string{r.folders.abs(workDir), r.folders.abs(tmpDir)}, Temp: r.folders.abs(tmpDir),
-		ReadOnly: r.host.ReadOnly, Network: r.spec.Network, Stdout: stdout, Stderr: stderr,
-		MaxMemory: r.spec.Memory, MaxProcesses: r.spec.Processes, Grace: r.host.Grace,
-	}
-	if r.spec.Plan != nil {
-		granted, process.ReadOnly = append(granted, inputDir), append(slices.Clip(process.ReadOnly), r.folders.abs(inputDir))
-	}
+	process := sandbox.Command{Argv: argv, Dir: dir, Stdout: stdout, Stderr: stderr, Grace: r.host.Grace}
 	for name, value := range env {
 		if len(name)+len(value) >= int(maxVariable) || strings.ContainsRune(name+value, 0) {
 			return fmt.Errorf("variable %.60s holds a NUL byte or is over the system's limit of 128 KiB; pass it in a file", name)
@@ -51,15 +55,12 @@ func (r *runner) spawn(ctx context.Context, argv []string, env map[string]string
 		process.Env = append(process.Env, name+"="+value)
 	}
 	slices.Sort(process.Env)
-	if err := r.folders.intact(granted...); err != nil {
-		return err
-	}
 	if inside, found := strings.CutPrefix(dir, r.folders.dir+"/"); found {
 		if _, err := r.folders.files.Root.Stat(inside); errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("working directory %s does not exist; create it in an earlier step, or add actions/checkout", strings.TrimPrefix(inside, workspaceDir+"/"))
 		}
 	}
-	code, err := r.host.Sandbox.Run(ctx, process)
+	code, err := r.sandbox.Run(ctx, process)
 	if err == nil && code != 0 {
 		return fmt.Errorf("exit code %d", code)
 	}

@@ -98,7 +98,7 @@ func (r *runner) decide(p phase, f *frame) (workflow.Outcome, error) {
 	if p.owner.life.Hard.Err() != nil {
 		return workflow.Outcome{}, nil
 	}
-	eval := r.stepEvaluator(p.scope, p.task, f)
+	eval := r.evaluator(p.scope, f)
 	f.env = overlay(f.env, eval.Strings("env", p.task.Env))
 	env := r.exprEnv(p.scope, f)
 	env.Status = p.owner.status()
@@ -111,14 +111,6 @@ func (r *runner) decide(p phase, f *frame) (workflow.Outcome, error) {
 		r.console.annotate(report.Annotation{Level: report.Warning, Message: "if: " + p.condition + ": " + workflow.MisleadingCondition})
 	}
 	return outcome, eval.Err()
-}
-
-// stepEvaluator makes sure that there is a workspace for hashFiles to read.
-func (r *runner) stepEvaluator(s *scope, t *task, f *frame) *workflow.Evaluator {
-	if r.folders.files == nil && t.MayHashFiles() {
-		_, _ = r.folders.open() // hashFiles reports the lack of a workspace
-	}
-	return r.evaluator(s, f)
 }
 
 func (r *runner) perform(life lifetime.Span, p phase, f *frame) error {

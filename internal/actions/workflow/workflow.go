@@ -7,8 +7,6 @@
 package workflow
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -160,12 +158,6 @@ type Step struct {
 	WorkingDirectory string     `json:"workingDirectory,omitempty"`
 	Uses             Uses       `json:"uses,omitzero"`
 	With             expr.Value `json:"with"`
-}
-
-// MayHashFiles is false if the step's own expressions surely do not call hashFiles.
-func (s Step) MayHashFiles() bool {
-	text, _ := json.Marshal(s) // no field can fail to encode
-	return bytes.Contains(bytes.ToLower(text), []byte("hashfiles"))
 }
 
 // Action is the content of an action.yml.

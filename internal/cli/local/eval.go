@@ -105,7 +105,7 @@ func printValue(cmd *cobra.Command, format command.Format, source string, contex
 	if err != nil {
 		return err
 	}
-	value, err := evaluate(source, expr.Env{Contexts: contexts, Workspace: workspace})
+	value, err := evaluate(source, expr.Env{Contexts: contexts, OpenWorkspace: func() (*os.Root, error) { return os.OpenRoot(workspace) }})
 	if fault, ok := errors.AsType[*expr.Error](err); ok && fault.Stage != expr.Evaluation {
 		return exit.Usage(err)
 	}

@@ -109,8 +109,9 @@ func (e *Executor) RunCommand(ctx context.Context, command executor.Command) (co
 	if err := errors.Join(os.Mkdir(scratch, 0o700), os.Mkdir(source, 0o700)); err != nil {
 		return 0, err
 	}
+	space := sandbox.Space{Writable: []string{scratch}, Temp: scratch}
 	sandboxed := sandbox.Command{
-		Argv: command.Argv, Dir: scratch, Writable: []string{scratch}, Temp: scratch,
+		Argv: command.Argv, Dir: scratch,
 		Env:   append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + scratch, "TMPDIR=" + scratch}, command.Env...),
 		Stdin: command.Stdin, Stdout: command.Stdout, Stderr: command.Stderr,
 	}
@@ -121,10 +122,10 @@ func (e *Executor) RunCommand(ctx context.Context, command executor.Command) (co
 		if sandboxed.Dir, err = folderWithin(source, command.Dir); err != nil {
 			return 0, err
 		}
-		sandboxed.ReadOnly = []string{source}
+		space.ReadOnly = []string{source}
 	}
 	if command.Starting != nil {
 		command.Starting()
 	}
-	return e.options.Sandbox.Run(ctx, sandboxed)
+	return e.options.Sandbox.Run(ctx, space, sandboxed)
 }

@@ -1,0 +1,45 @@
+package sandbox
+
+import (
+	"context"
+	"fmt"
+)
+
+// Job is one sandbox for a series of commands. What a command leaves running
+// lives until Close, and later commands can reach it. Use it from one goroutine at a time.
+type Job struct {
+	sandbox   *Sandbox
+	space     Space
+	processes jobProcesses
+}
+
+// jobProcesses starts a job's commands, and keeps what they leave running.
+type jobProcesses interface {
+	start(context.Context, *launch) (process, error)
+	// end kills all of them, and says why some were stopped earlier, if no command has said so.
+	end() error
+}
+
+// NewJob returns a Job, which must be closed. It costs nothing, and its paths
+// need not exist, until its first command.
+func (s *Sandbox) NewJob(space Space) *Job {
+	return &Job{sandbox: s, space: space, processes: s.newJob()}
+}
+
+// Run is Sandbox.Run, except that it ends what the command started only when
+// ctx ends or a limit is passed.
+func (j *Job) Run(ctx context.Context, command Command) (int, error) {
+	return j.sandbox.run(ctx, &launch{Space: j.space, Command: command}, func(l *launch) (process, error) {
+		return j.processes.start(ctx, l)
+	})
+}
+
+// Close ends every process of the job. It fails if they passed a limit after their command had ended.
+func (j *Job) Close() error { return inBackground(j.processes.end()) }
+
+func inBackground(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("what an earlier step left running was stopped: %w", err)
+}

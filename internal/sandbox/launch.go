@@ -1,0 +1,87 @@
+package sandbox
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// launch is a command on its way to start.
+type launch struct {
+	Space
+	Command
+	program string
+	stdio   [3]*os.File
+	// dials are connections to attempt with the command's powers, for the probe.
+	dials []*dial
+}
+
+// prepare fills in the defaults, and finds the program.
+func (s *Sandbox) prepare(l *launch) (err error) {
+	if len(l.Argv) == 0 {
+		return errors.New("the command is empty")
+	}
+	for _, text := range slices.Concat(l.Argv, l.Env, []string{l.Dir}) {
+		if strings.ContainsRune(text, 0) {
+			return fmt.Errorf("cannot start %s: an argument, a variable or the working folder holds a NUL byte", l.Argv[0])
+		}
+	}
+	l.MaxMemory = cmp.Or(l.MaxMemory, s.options.MaxMemory)
+	l.MaxProcesses = cmp.Or(l.MaxProcesses, s.options.MaxProcesses)
+	l.Grace = cmp.Or(l.Grace, DefaultGrace)
+	if l.Dir, err = filepath.Abs(cmp.Or(l.Dir, "/")); err != nil {
+		return err
+	}
+	defaults := s.host.env
+	if l.Temp != "" {
+		defaults = append(slices.Clone(defaults), "TMPDIR="+l.Temp)
+	}
+	l.Env = lastOfEachName(slices.Concat(defaults, l.Env))
+	l.program, err = lookPath(l.Argv[0], l.Dir, l.Env)
+	return err
+}
+
+// lastOfEachName drops overridden variables, since programs disagree on which copy counts.
+func lastOfEachName(env []string) []string {
+	seen := map[string]bool{}
+	kept := make([]string, 0, len(env))
+	for _, entry := range slices.Backward(env) {
+		if name, _, _ := strings.Cut(entry, "="); !seen[name] {
+			seen[name] = true
+			kept = append(kept, entry)
+		}
+	}
+	slices.Reverse(kept)
+	return kept
+}
+
+const systemPath = "/usr/local/bin:/usr/bin:/bin:/run/current-system/sw/bin"
+
+func lookPath(name, dir string, env []string) (string, error) {
+	absolute := func(path string) string {
+		if filepath.IsAbs(path) {
+			return path
+		}
+		return filepath.Join(dir, path)
+	}
+	if strings.Contains(name, "/") {
+		return absolute(name), nil
+	}
+	search := systemPath
+	for _, entry := range env {
+		if value, found := strings.CutPrefix(entry, "PATH="); found {
+			search = value
+		}
+	}
+	for _, folder := range filepath.SplitList(search) {
+		if path, err := exec.LookPath(absolute(filepath.Join(folder, name))); err == nil {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("cannot start %s: %w", name, exec.ErrNotFound)
+}

@@ -1,0 +1,109 @@
+//go:build linux && (amd64 || arm64)
+
+package sandbox
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sluice.dev/sluice/internal/sandbox/starter"
+)
+
+// resident is a job's starter, as Sluice sees it: a confined command like any other, and a socket to it.
+type resident struct {
+	*confined
+	socket *net.UnixConn
+	// pid is its number among the members, and others are the members without it.
+	pid    int
+	others members
+	meter  *metered
+}
+
+func (s *Sandbox) startResident(space Space) (*resident, error) {
+	// A read-only mount of the file keeps its mode from steps, which /proc/self/exe would not.
+	program, err := os.Executable()
+	if err != nil || !isRegular(program) {
+		return nil, fmt.Errorf("the program %s, which starts steps in the sandbox, is gone; put it back, or start Sluice again", program)
+	}
+	space.ReadOnly = append(slices.Clip(space.ReadOnly), program)
+	ours, theirs, err := socketPair()
+	if err != nil {
+		return nil, fmt.Errorf("making a socket pair: %w", err)
+	}
+	defer func() { _ = theirs.Close() }()
+	p, err := s.confine(&launch{
+		Space: space, program: program, stdio: [3]*os.File{theirs, theirs, theirs},
+		Command: Command{Argv: []string{starter.Name}, Env: []string{"GOMAXPROCS=1", "GOTRACEBACK=none"}, Dir: "/"},
+	})
+	if err != nil {
+		_ = ours.Close()
+		return nil, err
+	}
+	r := &resident{confined: p, socket: ours, pid: p.family.commandPID, others: p.members}
+	if s.fence.isolation == Namespaces {
+		r.pid = p.keeper + 1
+	}
+	r.others.only = func(pid int) bool { return pid != r.pid }
+	r.meter = meter(r, space)
+	return r, nil
+}
+
+func socketPair() (ours *net.UnixConn, theirs *os.File, err error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	file, theirs := os.NewFile(uintptr(pair[0]), "starter"), os.NewFile(uintptr(pair[1]), "sluice")
+	defer func() { _ = file.Close() }()
+	connection, err := net.FileConn(file)
+	if err != nil {
+		_ = theirs.Close()
+		return nil, nil, err
+	}
+	return connection.(*net.UnixConn), theirs, nil
+}
+
+// usage leaves the starter out of the job's limits.
+func (r *resident) usage(maxProcesses int) usage { return r.others.usage(maxProcesses) }
+
+// end kills every process of the job, and tells of a limit that they passed.
+func (r *resident) end() error {
+	_ = r.socket.Close()
+	_ = unix.Kill(r.family.commandPID, unix.SIGKILL)
+	_, _ = r.wait()
+	return r.meter.release()
+}
+
+// replyPatience is how long a starter has to answer once its step is to stop. A step can suspend it for good.
+const replyPatience = 5 * time.Second
+
+// loseSoon bounds the wait for the next reply.
+func (r *resident) loseSoon() { _ = r.socket.SetDeadline(time.Now().Add(replyPatience)) }
+
+// ask sends a request, and returns the first reply.
+func (r *resident) ask(ctx context.Context, request starter.Request, stdio [3]*os.File) (starter.Reply, error) {
+	_ = r.socket.SetDeadline(time.Time{})
+	defer context.AfterFunc(ctx, r.loseSoon)()
+	message := request.Encode()
+	sent, _, err := r.socket.WriteMsgUnix(message, unix.UnixRights(int(stdio[0].Fd()), int(stdio[1].Fd()), int(stdio[2].Fd())), nil)
+	if err == nil && sent < len(message) {
+		_, err = r.socket.Write(message[sent:])
+	}
+	if err != nil {
+		return starter.Reply{}, err
+	}
+	return r.reply()
+}
+
+func (r *resident) reply() (starter.Reply, error) {
+	var raw [starter.ReplySize]byte
+	_, err := io.ReadFull(r.socket, raw[:])
+	return starter.DecodeReply(raw), err
+}
