@@ -69,13 +69,13 @@ func TestTheDashboardInABrowser(t *testing.T) {
 	s.approveOnlyWhatWasShownAndRollBack()
 	s.cancelAndRetry()
 	s.callAWorkflow()
-	s.lookWithFewerRights()
+	s.gainRightsOneByOne()
 }
 
 func (s shopOnScreen) commit(mode, command string) {
 	files := shopFiles(mode, mode+"-password")
 	files["build.yml"] = fmt.Sprintf(shopBuild, command)
-	s.repo.Commit(mode, files)
+	s.repo.Commit("Be <i>"+mode+"</i>", files)
 }
 
 func (s shopOnScreen) expectMode(want string) {
@@ -86,6 +86,7 @@ func (s shopOnScreen) expectMode(want string) {
 func (s shopOnScreen) followABuildAndApprove() {
 	s.commit("quiet", "echo '<b>all is well</b>'")
 	s.plane.Apply(strings.Replace(fmt.Sprintf(shopDelivery, s.repo.Dir), "  stages:", "  workflow: {path: build.yml}\n  stages:", 1))
+	s.see(".commit", "Be <i>quiet</i>")
 	s.click(".station[href]", "2 jobs")
 	s.see(".drawing:has(.edge) .node.good", "pack")
 	s.click("summary", "Look around")
@@ -95,6 +96,7 @@ func (s shopOnScreen) followABuildAndApprove() {
 	s.click("a", "Review the plan")
 	s.see(".added", "mode: quiet")
 	s.see(".verdicts", "Allow")
+	s.see("dl", "Be <i>quiet</i>")
 	s.click("button", "Approve plan")
 	s.see("h1", "Delivered")
 	s.expectMode("quiet")
@@ -119,6 +121,7 @@ func (s shopOnScreen) approveOnlyWhatWasShownAndRollBack() {
 	s.click("summary", "Roll back")
 	s.click("button", "Roll back to")
 	s.see(".pipeline", "Rolled back")
+	s.see(".releases", "Be <i>loud</i>")
 	s.expectMode("quiet")
 	s.click(".stage a", "production")
 	s.see(".objects li:has(.good)", "ConfigMap default/settings")
@@ -152,7 +155,7 @@ func (s shopOnScreen) callAWorkflow() {
 		s.t.Errorf("the path has a state that was never entered:\n%s", path)
 	}
 
-	request, err := http.NewRequest(http.MethodPost, kubetest.Get[v1.ServerlessWorkflow](s.plane.Env, "echo").Status.Address.URL, strings.NewReader(`{"polite": true}`))
+	request, err := http.NewRequest(http.MethodPost, kubetest.Get[v1.ServerlessWorkflow](s.plane.Env, "echo").Status.Address.URL+"?businessKey=<b>by-curl</b>", strings.NewReader(`{"polite": true}`))
 	testkit.Must(s.t, err)
 	request.Header.Set("Cookie", listener.DashboardCookie+"=credential; basket=full")
 	response, err := http.DefaultClient.Do(request)
@@ -161,12 +164,9 @@ func (s shopOnScreen) callAWorkflow() {
 	if heard, _ := io.ReadAll(response.Body); strings.Contains(string(heard), "credential") || !strings.Contains(string(heard), "basket=full") {
 		s.t.Errorf("the workflow should get every cookie but the dashboard's, and got %s", heard)
 	}
-}
 
-func (s shopOnScreen) lookWithFewerRights() {
-	s.cli.Expect(2, []string{"dashboard", "--context", "any", "--listen", "0.0.0.0:0"}, "not a loopback address")
-	served := s.cli.Start("dashboard", "--kubeconfig", kubeconfigAs(s.t, s.cli, "bystander"))
-	served.AwaitOutput("Ctrl-C")
-	s.open(strings.TrimSpace(served.Stdout.String()))
-	s.see("main", `User "bystander" cannot list`)
+	s.click("nav a", "Workflows")
+	s.click("td a, th a", "echo")
+	s.click(".instances a", "<b>by-curl</b>")
+	s.see(".node.good", "Answer")
 }

@@ -49,11 +49,12 @@ func (v *visit) deliveries(ctx context.Context) (page, error) {
 type deliveryView struct {
 	pipeline
 	// Past is true when the pipeline is that of a chosen Release.
-	Past                bool
-	Groups              []stepGroup
-	Stages              []stageView
-	Releases            table[*v1.Release]
-	CanRetry, CanCancel bool
+	Past     bool
+	Groups   []stepGroup
+	Stages   []stageView
+	Releases table[*v1.Release]
+	// Retry, Cancel and Rollback are nil where there is nothing to act on.
+	Retry, Cancel, Rollback *offer
 	// Unreadable says why the Releases are missing.
 	Unreadable error
 }
@@ -90,14 +91,35 @@ func (v *visit) delivery(ctx context.Context) (page, error) {
 	for _, stage := range stages {
 		view.Stages = append(view.Stages, stageViewOf(stage, history))
 	}
+	if newest := history.Newest(); newest != nil {
+		view.Rollback = v.offer(ctx, right{"update", "releases", newest.Name})
+	}
+	// Both act on the newest commit, so the page of an earlier one offers neither.
+	if !view.Past {
+		view.Retry, view.Cancel = v.offerRetry(ctx, project), v.offerCancel(ctx, project)
+	}
 	slices.Reverse(history)
 	view.Releases = tableOf(history)
-	_, err = delivery.RetrySubject(project)
-	// Both act on the newest commit, so the page of an earlier one offers neither.
-	view.CanRetry = !view.Past && err == nil && !project.Spec.Suspend
-	latest := project.Status.Release
-	view.CanCancel = !view.Past && (delivery.Unfinished(&project.Status) != nil || latest != nil && !latest.Phase.Finished())
 	return page{Template: "delivery", Title: project.Name, Section: "deliveries", Data: view, follows: append(deliveryKinds(), &v1.CompositionList{})}, nil
+}
+
+func (v *visit) offerRetry(ctx context.Context, project *v1.ProjectDelivery) *offer {
+	if _, err := delivery.RetrySubject(project); err != nil || project.Spec.Suspend {
+		return nil
+	}
+	return v.offer(ctx, right{"patch", "projectdeliveries", project.Name})
+}
+
+func (v *visit) offerCancel(ctx context.Context, project *v1.ProjectDelivery) *offer {
+	switch build, latest := delivery.Unfinished(&project.Status), project.Status.Release; {
+	case build != nil && build.Kind == v1.BuildKindArgo:
+		return &offer{}
+	case build != nil:
+		return v.offer(ctx, right{"patch", "buildruns", build.WorkflowName})
+	case latest != nil && !latest.Phase.Finished():
+		return v.offer(ctx, right{"patch", "releases", latest.Name})
+	}
+	return nil
 }
 
 func stageViewOf(stage operate.Stage, history release.History) stageView {

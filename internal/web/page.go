@@ -50,14 +50,15 @@ type visit struct {
 	request *http.Request
 	query   url.Values
 	// scope is the namespace that the page's objects are in, or empty for all.
-	scope string
-	log   foldedLog
+	scope   string
+	log     foldedLog
+	granted map[right]bool
 }
 
 type loader func(*visit, context.Context) (page, error)
 
 func (d *dashboard) newVisit(r *http.Request) *visit {
-	v := &visit{dashboard: d, user: d.User, request: r, query: r.URL.Query()}
+	v := &visit{dashboard: d, user: d.User, request: r, query: r.URL.Query(), granted: map[right]bool{}}
 	v.key = client.ObjectKey{Namespace: r.PathValue("namespace"), Name: r.PathValue("name")}
 	v.user.Namespace, v.scope = v.key.Namespace, cmp.Or(v.key.Namespace, v.query.Get("namespace"))
 	return v

@@ -15,6 +15,8 @@ import (
 // pipeline is the way of one commit.
 type pipeline struct {
 	Delivery *v1.ProjectDelivery
+	// Commit is nil until the revision has been fetched.
+	Commit *v1.CommitSummary
 	// Build and Release are nil where there is none, or it cannot be read.
 	Build    *v1.BuildRun
 	Release  *v1.Release
@@ -41,7 +43,7 @@ func (p pipeline) State() string {
 	return string(p.Delivery.Status.Phase)
 }
 
-// Message explains the state. The delivery's status.message only tells of the last poll.
+// Message explains the state.
 func (p pipeline) Message() string {
 	if p.heldByRelease() {
 		return p.Release.Status.Message
@@ -67,7 +69,7 @@ func (v *visit) newestPipeline(ctx context.Context, project *v1.ProjectDelivery)
 
 // pastPipeline follows the commit of one Release.
 func (v *visit) pastPipeline(ctx context.Context, project *v1.ProjectDelivery, release *v1.Release) pipeline {
-	seen := v1.SeenSource{Revision: release.Spec.Revision}
+	seen := v1.SeenSource{Revision: release.Spec.Revision, Commit: release.Spec.Commit}
 	if release.Spec.Build != nil {
 		seen.Build = release.Spec.Build.Name
 	}
@@ -75,7 +77,7 @@ func (v *visit) pastPipeline(ctx context.Context, project *v1.ProjectDelivery, r
 }
 
 func (v *visit) pipelineOf(ctx context.Context, project *v1.ProjectDelivery, seen v1.SeenSource, release *v1.Release) pipeline {
-	p := pipeline{Delivery: project, Build: find[v1.BuildRun](ctx, v.user, project.Namespace, seen.Build), Release: release}
+	p := pipeline{Delivery: project, Commit: seen.Commit, Build: find[v1.BuildRun](ctx, v.user, project.Namespace, seen.Build), Release: release}
 	p.Stations = []station{commitStation(project, seen.Revision)}
 	if seen.Build != "" || release == nil && (project.Spec.Workflow != nil || project.Spec.WorkflowTemplateRef != nil) {
 		p.Stations = append(p.Stations, v.buildStation(p, seen.Build))

@@ -12,8 +12,11 @@ import (
 
 type planView struct {
 	operate.Diff
-	Namespace      string
-	AwaitsApproval bool
+	Namespace string
+	// Commit is that of the pending plan, where a Release tells it.
+	Commit *v1.CommitSummary
+	// Approve is nil unless the plan waits for it.
+	Approve *offer
 	// Replaced is true when another plan has taken the place of the one that the page was opened with.
 	Replaced bool
 	// Unreadable says why the changes are missing.
@@ -27,12 +30,19 @@ func (v *visit) plan(ctx context.Context) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	view := planView{Namespace: v.key.Namespace, AwaitsApproval: stage.AwaitsApproval()}
+	view := planView{Namespace: v.key.Namespace}
+	if stage.AwaitsApproval() {
+		view.Approve = v.offer(ctx, right{verb: "create", resource: "approvals"})
+	}
 	if view.Diff, view.Unreadable = v.user.DiffStage(ctx, stage); view.Pending != nil {
 		if !v.query.Has("digest") {
 			v.query.Set("digest", view.Pending.Digest)
 		}
 		view.Replaced = v.query.Get("digest") != view.Pending.Digest
+		// In a rollback the plan is of an earlier commit than the Release's.
+		if release := find[v1.Release](ctx, v.user, v.key.Namespace, stage.Composition.Annotations[v1.ReleaseAnnotation]); release != nil && release.Spec.Revision == view.Pending.Revision {
+			view.Commit = release.Spec.Commit
+		}
 	}
 	return page{Template: "plan", Title: "Plan for " + stage.String(), Section: "deliveries", Data: view, follows: []client.ObjectList{&v1.CompositionList{}}}, nil
 }

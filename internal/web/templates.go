@@ -38,6 +38,7 @@ func (d *dashboard) parseTemplates() map[string]*template.Template {
 		"tone":     toneOf[any],
 		"words":    words,
 		"text":     term.Text,
+		"line":     term.Line,
 		"prose":    prose,
 		"moment":   moment,
 		"span":     spanOf,

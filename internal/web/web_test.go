@@ -39,7 +39,7 @@ func hostileSite() http.Handler {
 	api := fake.NewClientBuilder().WithScheme(kit.Scheme()).WithObjects(
 		&v1.ProjectDelivery{
 			ObjectMeta: meta, Spec: v1.ProjectDeliverySpec{Source: v1.DeliverySource{Repository: "https://ci:hunter2@git.example.com/shop"}},
-			Status: v1.ProjectDeliveryStatus{Phase: v1.DeliveryFailed, Message: "`" + hostile + "`", Source: &v1.SeenSource{Build: "shop"}},
+			Status: v1.ProjectDeliveryStatus{Phase: v1.DeliveryFailed, Message: "`" + hostile + "`", Source: &v1.SeenSource{Build: "shop", Commit: &v1.CommitSummary{Subject: hostile, Author: hostile}}},
 		},
 		&v1.BuildRun{ObjectMeta: meta, Status: v1.BuildRunStatus{RunStatus: run}},
 		&v1.PolicyWorkflowRun{ObjectMeta: meta, Status: v1.PolicyWorkflowRunStatus{RunStatus: run, Violations: []string{hostile}}},
@@ -163,7 +163,7 @@ func TestAClustersWorkflowIsCalledThroughTheAPIServerAndNoFurther(t *testing.T) 
 	workflow := &v1.ServerlessWorkflow{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "quote"}}
 	workflow.Status.Address.URL = api.URL + "/named-by-the-status"
 	d := &dashboard{Options: Options{Config: &rest.Config{Host: api.URL, BearerToken: "mine"}}}
-	answered, err := d.ask(t.Context(), workflow, http.MethodPost, "", "{}")
+	answered, err := d.startInstance(t.Context(), workflow, "{}")
 	if want := "/api/v1/namespaces/shop/services/quote:http/proxy/quote Bearer mine"; err != nil || answered.Body != want {
 		t.Errorf("got %v, %v; want %q", answered, err, want)
 	}
