@@ -2,13 +2,10 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"time"
 
 	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
@@ -55,13 +52,7 @@ func (a *app) connect(ctx context.Context) (*connection, error) {
 }
 
 func (a *app) connectEmbedded(ctx context.Context, dir datadir.Dir) (*connection, error) {
-	var endpoint datadir.Endpoint
-	err := wait.PollUntilContextCancel(ctx, 50*time.Millisecond, true, func(context.Context) (done bool, err error) {
-		if endpoint, err = dir.Running(); errors.Is(err, datadir.ErrStarting) {
-			return false, nil
-		}
-		return true, err
-	})
+	endpoint, err := dir.AwaitRunning(ctx)
 	if err != nil {
 		return nil, err
 	}

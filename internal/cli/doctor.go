@@ -85,7 +85,7 @@ func (a *app) examine(ctx context.Context, listen string) ([]finding, error) {
 		return examineCluster(ctx, conn), nil
 	}
 	dir, err := datadir.Resolve(a.dataDir)
-	if err != nil {
+	if err != nil && !errors.Is(err, datadir.ErrNewer) { // that one is a finding
 		return nil, exit.Usage(err)
 	}
 	return []finding{

@@ -20,6 +20,7 @@ import (
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
+	"sluice.dev/sluice/internal/backup"
 	"sluice.dev/sluice/internal/cli/exit"
 	"sluice.dev/sluice/internal/cli/term"
 	"sluice.dev/sluice/internal/controller/manager"
@@ -31,9 +32,11 @@ import (
 
 // embedded is a control plane that a command runs in its own process.
 type embedded struct {
-	app      *app
-	cmd      *cobra.Command
-	listen   string
+	app    *app
+	cmd    *cobra.Command
+	listen string
+	// port is the one that was bound for listen.
+	port     int
 	settings *manager.Settings
 	// ownFiles is true for a command that only runs the files of the user who started it.
 	ownFiles bool
@@ -41,6 +44,8 @@ type embedded struct {
 	warnings io.Writer
 	// prepare runs before the control plane says that it is ready.
 	prepare func(context.Context, *connection) error
+	// restart, when set, makes the command stop and start again, which a restore needs.
+	restart func()
 }
 
 func newEmbedded(a *app, cmd *cobra.Command, listen string) *embedded {
@@ -58,6 +63,7 @@ func (e *embedded) run(ctx context.Context, dir datadir.Dir, use func(context.Co
 		return exit.Usage(cmp.Or(dir.InUse(), err))
 	}
 	defer front.Close()
+	e.port = front.Port
 	lock, err := dir.Acquire()
 	if err != nil {
 		return exit.Usage(err)
@@ -80,6 +86,7 @@ func (e *embedded) run(ctx context.Context, dir datadir.Dir, use func(context.Co
 		}
 		conn.endpoint = datadir.Endpoint{URL: front.URL, Token: front.Token, PID: os.Getpid()}
 		conn.mountDashboard(front)
+		backup.Server{Dir: dir, Etcd: store, Restart: e.restart}.Mount(front.Private)
 		return e.runControllers(ctx, config, dir, front, func(ctx context.Context) error {
 			if err := e.prepare(ctx, conn); err != nil {
 				return err

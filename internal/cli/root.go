@@ -68,6 +68,7 @@ exactly those objects, applies them, and serves the serverless workflows among t
 		newDeleteCommand(a), newCheckCommand(a))
 	group("Steer a delivery", newDiffCommand(a), newApproveCommand(a), newRollbackCommand(a), newRetryCommand(a), newCancelCommand(a),
 		newSuspendCommand(a), newResumeCommand(a))
+	group("Keep the embedded control plane's data", newBackupCommand(a), newRestoreCommand(a))
 	group("With no control plane", newValidateCommand(a), newRenderCommand(a), newConvertCommand(a),
 		local.RunCommand(), local.EvalCommand(), local.ServeCommand())
 	group("On a cluster", newInstallCommand(a), newUninstallCommand(a), newControllerCommand(a))

@@ -4,6 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -44,17 +49,26 @@ Everything is kept in the data folder, which also gets a kubeconfig for kubectl.
 		plane.prepare = func(ctx context.Context, conn *connection) error {
 			return conn.applyAll(ctx, objects, newObjectReport(cmd.ErrOrStderr(), "").add)
 		}
-		err = plane.run(cmd.Context(), dir, func(ctx context.Context, conn *connection) error {
+		ctx, stop := context.WithCancelCause(cmd.Context())
+		defer stop(nil)
+		if !slices.Contains(paths, "-") { // standard input cannot be read again
+			plane.restart = func() { stop(errRestart) }
+		}
+		err = plane.run(ctx, dir, func(ctx context.Context, conn *connection) error {
 			if err := announceReady(cmd, *format, dir, conn.endpoint); err != nil {
 				return err
 			}
 			<-ctx.Done()
 			return nil
 		})
-		if errors.Is(err, context.Canceled) {
-			return nil
+		if err != nil && !errors.Is(err, context.Canceled) {
+			return err
 		}
-		return err
+		if errors.Is(context.Cause(ctx), errRestart) && cmd.Context().Err() == nil {
+			fmt.Fprintln(cmd.ErrOrStderr(), "Starting again, on a restored backup.")
+			return startAgain(plane.listen, plane.port)
+		}
+		return nil
 	}
 	return cmd
 }
@@ -72,6 +86,22 @@ func announceReady(cmd *cobra.Command, format command.Format, dir datadir.Dir, e
 	fmt.Fprintf(out, "Sluice is ready at %s\n  dashboard: %s\n", term.PaletteFor(out).Accent(ready.URL), ready.Dashboard)
 	fmt.Fprintf(cmd.ErrOrStderr(), "  kubectl:   export KUBECONFIG=%s\n  log:       %s\nPress Ctrl-C to stop.\n", shellWord(ready.Kubeconfig), term.Line(ready.Log))
 	return nil
+}
+
+var errRestart = errors.New("the control plane is restarting")
+
+// startAgain replaces this process with the same command, since the API server cannot start twice in one.
+// The process keeps its id, so a terminal or a service manager goes on watching it.
+func startAgain(listen string, port int) error {
+	program, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	args := os.Args
+	if host, asked, _ := net.SplitHostPort(listen); asked != strconv.Itoa(port) {
+		args = append(args, "--listen", net.JoinHostPort(host, strconv.Itoa(port)))
+	}
+	return fmt.Errorf("starting %s again: %w", program, syscall.Exec(program, args, os.Environ()))
 }
 
 // embeddedDir is the data folder of a command that has no meaning on a cluster.

@@ -41,17 +41,35 @@ const (
 	Flows Entry = "flows"
 	// Clusters holds a data folder for each further cluster that a controller serves.
 	Clusters Entry = "clusters"
+	// Replaced holds a data folder for each restore, with the state that it replaced.
+	Replaced Entry = "replaced"
 	// Log is the control plane's own log.
 	Log Entry = "control-plane.log"
 
+	// incoming holds state that is about to replace the present one.
+	incoming     Entry = "incoming"
 	formatFile   Entry = "format"
 	lockFile     Entry = "lock"
 	endpointFile Entry = "endpoint.json"
 )
 
-// Resolve picks the data folder: the flag's value, else SLUICE_DATA_DIR, else
-// "sluice" in the XDG state folder.
+// ErrNewer is a data folder that a later version of Sluice wrote.
+var ErrNewer = errors.New("upgrade Sluice, or choose another folder with --data-dir")
+
+// Resolve picks the data folder: the flag's value, else SLUICE_DATA_DIR, else "sluice" in the XDG
+// state folder. One of a newer format comes with ErrNewer, so that no command reads or writes in it.
 func Resolve(flag string) (Dir, error) {
+	dir, err := locate(flag)
+	if err != nil {
+		return "", err
+	}
+	if err := dir.Check(); errors.Is(err, ErrNewer) {
+		return dir, err
+	}
+	return dir, nil
+}
+
+func locate(flag string) (Dir, error) {
 	path := flag
 	if path == "" {
 		path = os.Getenv("SLUICE_DATA_DIR")
@@ -98,33 +116,21 @@ func (d Dir) checkFormat() (used bool, err error) {
 		return false, fmt.Errorf("%s does not hold a format version, so this is not a Sluice data folder; choose another with --data-dir", d.Path(formatFile))
 	}
 	if format > Format {
-		return false, fmt.Errorf("the data folder %s has format %d, and this version of Sluice reads up to %d; upgrade Sluice, or choose another folder with --data-dir", d, format, Format)
+		return false, fmt.Errorf("the data folder %s has format %d, and this version of Sluice reads up to %d; %w", d, format, Format, ErrNewer)
 	}
 	return true, nil
 }
 
+func (d Dir) writeFormat() error {
+	return WriteFile(d.Path(formatFile), []byte(strconv.Itoa(Format)+"\n"))
+}
+
 // checkUnclaimed keeps Sluice from overwriting or cleaning up files that are someone else's.
 func (d Dir) checkUnclaimed() error {
-	for _, entry := range []Entry{Kubeconfig, API, Blobs, RunLogs, Mirrors, Snapshots, Workspaces, Actions, Flows, Log, endpointFile} {
+	for _, entry := range []Entry{Kubeconfig, API, Blobs, RunLogs, Mirrors, Snapshots, Workspaces, Actions, Flows, Replaced, Log, incoming, endpointFile} {
 		if _, err := os.Lstat(d.Path(entry)); err == nil {
 			return fmt.Errorf("%s is not a Sluice data folder, and Sluice would overwrite its %q; choose an empty folder with --data-dir", d, entry)
 		}
-	}
-	return nil
-}
-
-// WriteFile replaces a private file in one step, so that neither a reader nor a crash finds half of it.
-func WriteFile(path string, content []byte) error {
-	partial, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+"-")
-	if err != nil {
-		return err
-	}
-	_, err = partial.Write(content)
-	if err = errors.Join(err, partial.Sync(), partial.Close()); err == nil {
-		err = os.Rename(partial.Name(), path)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(partial.Name()))
 	}
 	return nil
 }

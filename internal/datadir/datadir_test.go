@@ -78,3 +78,28 @@ func TestTheFlagBeatsTheVariableWhichBeatsTheStateFolder(t *testing.T) {
 		}
 	}
 }
+
+func TestARestoreIsFinishedFromWhereverACrashLeftIt(t *testing.T) {
+	for name, files := range map[string]testkit.Files{
+		"before any move":  {"api/a": "old", "flows/f": "old", "blobs/b": "old", "incoming/1/api/a": "new", "incoming/1/flows/f": "new"},
+		"while moving out": {"replaced/1/api/a": "old", "flows/f": "old", "blobs/b": "old", "incoming/1/api/a": "new", "incoming/1/flows/f": "new"},
+		"while moving in": {
+			"replaced/1/api/a": "old", "replaced/1/flows/f": "old", "replaced/1/blobs/b": "old", "replaced/1/format": "1\n",
+			"api/a": "new", "incoming/1/flows/f": "new",
+		},
+	} {
+		files["format"], files["served/s"] = "1\n", "not the control plane's"
+		dir := datadir.Dir(testkit.WriteFiles(t, t.TempDir(), files))
+		lock, err := dir.Acquire()
+		testkit.Must(t, err)
+		testkit.Must(t, lock.Release())
+		for file, want := range map[datadir.Entry]string{
+			"api/a": "new", "flows/f": "new", "blobs/b": "", "served/s": files["served/s"], "incoming/1/flows/f": "",
+			"replaced/1/api/a": "old", "replaced/1/flows/f": "old", "replaced/1/blobs/b": "old", "replaced/1/format": "1\n",
+		} {
+			if got, _ := os.ReadFile(dir.Path(file)); string(got) != want {
+				t.Errorf("%s: %s holds %q, want %q", name, file, got, want)
+			}
+		}
+	}
+}

@@ -1,12 +1,12 @@
 package datadir
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"strconv"
 	"syscall"
 	"time"
 )
@@ -32,8 +32,8 @@ type Lock struct {
 	file *os.File
 }
 
-// Acquire creates the folder if need be, makes it private and locks it. A
-// folder that is in use, or of a newer format, is refused untouched.
+// Acquire creates the folder if need be, makes it private, locks it, and settles a
+// restore. A folder that is in use, or of a newer format, is refused untouched.
 func (d Dir) Acquire() (*Lock, error) {
 	if err := d.Check(); err != nil {
 		return nil, err
@@ -45,7 +45,11 @@ func (d Dir) Acquire() (*Lock, error) {
 	if err := d.claim(file); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	return &Lock{dir: d, file: file}, nil
+	lock := &Lock{dir: d, file: file}
+	if err := lock.Settle(); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return lock, nil
 }
 
 func (d Dir) openLock() (*os.File, error) {
@@ -79,7 +83,7 @@ func (d Dir) claim(file *os.File) error {
 		return err
 	}
 	if !used {
-		return WriteFile(d.Path(formatFile), []byte(strconv.Itoa(Format)+"\n"))
+		return d.writeFormat()
 	}
 	return d.removeEndpoint()
 }
@@ -134,6 +138,20 @@ func (d Dir) Running() (Endpoint, error) {
 		return Endpoint{}, ErrStarting
 	}
 	return endpoint, err
+}
+
+// AwaitRunning is Running, but waits for a control plane that is starting.
+func (d Dir) AwaitRunning(ctx context.Context) (Endpoint, error) {
+	for {
+		if endpoint, err := d.Running(); !errors.Is(err, ErrStarting) {
+			return endpoint, err
+		}
+		select {
+		case <-time.After(50 * time.Millisecond):
+		case <-ctx.Done():
+			return Endpoint{}, ctx.Err()
+		}
+	}
 }
 
 func (d Dir) readEndpoint() (Endpoint, error) {

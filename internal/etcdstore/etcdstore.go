@@ -28,6 +28,9 @@ import (
 	"sluice.dev/sluice/internal/limits"
 )
 
+// Folder is where etcd keeps its files, below the data folder's entry for the API.
+const Folder = "etcd"
+
 const (
 	defaultQuota = 8 * limits.GiB
 	// pipeSize is paid twice for each of the API server's connections, one for each kind.
@@ -79,7 +82,7 @@ func Start(options Options) (*Store, error) {
 	return store, nil
 }
 
-func etcdDir(dir datadir.Dir) string { return dir.Path(datadir.API, "etcd") }
+func etcdDir(dir datadir.Dir) string { return dir.Path(datadir.API, Folder) }
 
 func startEtcd(options Options) (*embed.Etcd, error) {
 	config := embed.NewConfig()

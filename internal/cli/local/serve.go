@@ -175,7 +175,7 @@ func (o *serveOptions) openStore(cmd *cobra.Command, roots []string) (flow.Store
 	named, _ := cmd.Flags().GetString(DataDirFlag) // a root without the flag leaves the default
 	data, err := datadir.Resolve(named)
 	if err != nil {
-		return nil, "", err
+		return nil, "", exit.Usage(err)
 	}
 	name := "instances.db"
 	if named == "" {

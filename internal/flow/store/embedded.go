@@ -61,6 +61,7 @@ func OpenEmbedded(file string) (Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("opening the instance store %s: %w", file, err)
 	}
+	opened.Store(file, db)
 	return &embedded{db: db}, nil
 }
 
@@ -78,7 +79,10 @@ func prepare(tx *bbolt.Tx) error {
 
 func (s *embedded) Shared() bool { return false }
 
-func (s *embedded) Close() error { return s.db.Close() }
+func (s *embedded) Close() error {
+	opened.CompareAndDelete(s.db.Path(), s.db)
+	return s.db.Close()
+}
 
 // commit is a group commit: writes that arrive during one sync share the next.
 // bbolt's own Batch would make a lone write wait for company.
