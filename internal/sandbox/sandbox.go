@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 	"time"
 
 	"sluice.dev/sluice/internal/limits"
@@ -77,16 +78,16 @@ func New(options Options) (*Sandbox, error) {
 	if options.MaxProcesses < 0 {
 		return nil, fmt.Errorf("--%s is %d; use a positive number", ProcessesFlag, options.MaxProcesses)
 	}
+	s := &Sandbox{options: options, fence: fence{isolation: None}, reason: "--sandbox=off was given"}
+	var trying sync.WaitGroup
+	if options.Mode != Off {
+		trying.Go(func() { s.fence, s.reason = strongestFence(options.Mode) })
+	}
 	host, err := surveyHost(options, os.Getenv)
-	if err != nil {
+	if trying.Wait(); err != nil {
 		return nil, err
 	}
-	s := &Sandbox{options: options, host: host, fence: fence{isolation: None}}
-	if options.Mode == Off {
-		s.reason = "--sandbox=off was given"
-	} else {
-		s.fence, s.reason = s.strongestFence()
-	}
+	s.host = host
 	return s, nil
 }
 

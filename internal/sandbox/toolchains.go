@@ -19,21 +19,23 @@ var installationParts = []string{
 
 // toolchains are the paths that the programs on PATH need.
 type toolchains struct {
-	homes []string
-	paths []string
-	env   []string
+	// private folders must not lie in a grant: the homes, and those of all temporary files.
+	private []string
+	paths   []string
+	env     []string
 }
 
 // findToolchains reads this process's PATH, never a command's: a step can change its own.
 func findToolchains(homes []string, getenv func(string) string) toolchains {
-	t := toolchains{homes: homes}
+	t := toolchains{private: append([]string{locate(os.TempDir()), "/tmp"}, homes...)}
 	for _, folder := range filepath.SplitList(getenv("PATH")) {
 		if !filepath.IsAbs(folder) || t.holdsHome(folder) || !exists(folder) {
 			continue
 		}
 		t.add(folder)
-		t.addInstallation(locate(folder))
-		if !slices.Contains([]string{"/usr/bin", "/usr/sbin", "/bin", "/sbin"}, locate(folder)) {
+		located := locate(folder)
+		t.addInstallation(located)
+		if !slices.Contains([]string{"/usr/bin", "/usr/sbin", "/bin", "/sbin"}, located) {
 			t.addLinkedPrograms(folder)
 		}
 		if exists(filepath.Join(folder, "rustup")) && len(homes) > 0 {
@@ -54,9 +56,7 @@ func (t *toolchains) add(path string) {
 // holdsHome tells whether granting a folder would show a home folder, or all temporary files.
 func (t *toolchains) holdsHome(folder string) bool {
 	folder = locate(folder)
-	return slices.ContainsFunc(append([]string{locate(os.TempDir()), "/tmp"}, t.homes...), func(home string) bool {
-		return within(home, folder)
-	})
+	return slices.ContainsFunc(t.private, func(private string) bool { return within(private, folder) })
 }
 
 func (t *toolchains) addInstallation(programs string) {

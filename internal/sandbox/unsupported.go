@@ -4,7 +4,7 @@ package sandbox
 
 import "runtime"
 
-func (*Sandbox) strongestFence() (fence, string) {
+func strongestFence(Mode) (fence, string) {
 	return fence{isolation: None}, "isolation needs Linux on amd64 or arm64, and this is " + runtime.GOOS + " on " + runtime.GOARCH
 }
 

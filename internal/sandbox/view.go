@@ -10,9 +10,12 @@ import (
 	"syscall"
 )
 
-// systemFolders are readable by every command.
-var systemFolders = []string{
-	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/nix/store", "/run/current-system",
+// programFolders hold the system's programs and libraries.
+var programFolders = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/run/current-system"}
+
+// systemFacts are readable by every command too.
+var systemFacts = []string{
+	"/etc",
 	// These are often links into /run.
 	"/etc/resolv.conf", "/etc/hosts", "/etc/localtime",
 	// Runtimes size themselves by these.
@@ -101,7 +104,7 @@ func surveyHost(options Options, getenv func(string) string) (host, error) {
 		// As root, tar would try to give files to their recorded owners, which a command may not do.
 		h.env = append(h.env, "TAR_OPTIONS=--no-same-owner")
 	}
-	for _, path := range slices.Concat(systemFolders, tools.paths) {
+	for _, path := range slices.Concat(programFolders, systemFacts, tools.paths) {
 		if !withinAny(locate(path), h.shared.hidden) {
 			// Hosts differ in which of these exist.
 			_, _ = h.shared.add(path, false)
