@@ -37,6 +37,8 @@ type Options struct {
 	// Blobs holds caches. Without it every cache misses.
 	Blobs  blob.Store
 	Limits limits.Limits
+	// ArtifactSize bounds the artifacts of one run together.
+	ArtifactSize limits.Size
 	// Builtins are added to the built-in versions of GitHub's actions.
 	Builtins builtin.Set
 	// Labels are further runs-on labels to accept.
@@ -60,6 +62,8 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.DurationVar(&o.Grace, "cancel-grace", sandbox.DefaultGrace, "time between SIGINT and SIGKILL for a cancelled step")
 	flags.DurationVar(&o.Cleanup, "cancel-cleanup", defaultCleanup, "how long always() steps and jobs may go on after a cancellation")
 	flags.IntVar(&o.ParallelJobs, "max-parallel-jobs", defaultParallelJobs(), "most jobs of one run at a time")
+	o.ArtifactSize = defaultArtifactSize
+	flags.Var(&o.ArtifactSize, string(artifactSizeFlag), "most that the artifacts of one run may hold together")
 }
 
 // Engine runs workflows. Concurrency groups hold among the runs of one Engine.
@@ -79,6 +83,7 @@ func New(options Options) *Engine {
 		options.WorkDir = dir // so that a step's $PWD equals $GITHUB_WORKSPACE
 	}
 	options.Limits = cmp.Or(options.Limits, limits.Default())
+	options.ArtifactSize = cmp.Or(options.ArtifactSize, defaultArtifactSize)
 	options.Cleanup = cmp.Or(options.Cleanup, defaultCleanup)
 	if options.ParallelJobs <= 0 {
 		options.ParallelJobs = defaultParallelJobs()

@@ -32,7 +32,8 @@ type Request struct {
 	// Checkout writes the run's source into an empty folder. It is nil if there is none.
 	Checkout func(ctx context.Context, dir string) error
 	// Scope is shared by the runs that share caches and concurrency groups.
-	Scope string
+	Scope       string
+	CacheBudget CacheBudget
 	// Artifacts keeps the run's artifacts. Without it they end with the run.
 	Artifacts blob.Store
 	// Memory and Processes replace the sandbox's limits when set.

@@ -32,6 +32,7 @@ type run struct {
 	request  Request
 	dir      string
 	files    standard.Run
+	caches   *budgetedCaches
 	builtins builtin.Set
 	remote   *remote.Resolver
 	masks    mask.Set
@@ -65,12 +66,26 @@ func (e *Engine) Run(ctx context.Context, request Request) Result {
 	defer stop(nil)
 
 	ended := r.start(life, &result)
-	if err := job.RemoveAll(r.dir); err != nil {
-		ended.annotations = append(ended.annotations, report.Annotation{Level: report.Warning, Message: "the run's folder was not removed: " + err.Error()})
+	if err := r.tidy(context.WithoutCancel(ctx)); err != nil {
+		ended.annotations = append(ended.annotations, report.Annotation{Level: report.Warning, Message: err.Error()})
 	}
 	r.publish(&result, ended)
 	result.Finished = e.options.Now()
 	return result
+}
+
+func (r *run) tidy(ctx context.Context) error {
+	if err := job.RemoveAll(r.dir); err != nil {
+		return fmt.Errorf("the run's folder was not removed: %w", err)
+	}
+	if r.caches == nil {
+		return nil
+	}
+	// The budget may have been lowered since the last entry was stored.
+	if err := r.caches.evict(ctx); err != nil {
+		return fmt.Errorf("old caches were not removed: %w", err)
+	}
+	return nil
 }
 
 func (e *Engine) newRun(request Request) *run {
@@ -90,9 +105,12 @@ func (e *Engine) newRun(request Request) *run {
 	}
 	r.files = standard.Run{
 		Checkout:  request.Checkout,
-		Artifacts: cmp.Or[blob.Store](request.Artifacts, blob.Folder(r.dir)),
-		Caches:    e.options.Blobs,
+		Artifacts: newLimitedArtifacts(cmp.Or[blob.Store](request.Artifacts, blob.Folder(r.dir)), e.options.ArtifactSize),
 		CacheDir:  CacheDir(request.Workflow.Mode, request.Scope),
+	}
+	if e.options.Blobs != nil {
+		r.caches = newBudgetedCaches(e.options.Blobs, r.files.CacheDir, request.CacheBudget)
+		r.files.Caches = r.caches
 	}
 	r.builtins = allBuiltins(r.files, e.options.Builtins)
 	return r

@@ -65,6 +65,41 @@ func TestAnUploadThatCannotBeMadeFails(t *testing.T) {
 	r.build(steps(files, upload("path: big"))).ends(report.Failure, "--max-checkout-size")
 }
 
+func TestTheArtifactsOfARunHaveOneLimitTogether(t *testing.T) {
+	r := newRig(t, nil)
+	// Each of these takes 100 KiB and about 2.5 KiB of headers.
+	r.options.ArtifactSize = 210 * limits.KiB
+	const file = "run: head -c 102400 /dev/zero >file"
+	upload := func(with string) string {
+		return "{uses: actions/upload-artifact@v4, with: {path: file, " + with + "}}"
+	}
+	r.build(steps(file, upload("name: a"), upload("name: b"), upload("name: a, overwrite: true"))).passes()
+	r.build(steps(file, upload("name: a"), upload("name: b"))+"\n  b:\n    needs: a\n    steps: ["+file+", "+upload("name: c")+"]").
+		ends(report.Failure, "the size of the run's artifacts is over the limit of 210 KiB", "--max-artifact-size").jobs("a=success b=failure")
+
+	const tooBig = "{uses: actions/upload-artifact@v4, with: {path: big}, continue-on-error: true}"
+	r.build(steps(file+"; cat file file file >big", tooBig, upload("name: a"), upload("name: b"))).passes().await("--max-artifact-size")
+}
+
+func TestTheOldestCachesOfAScopeGoAsSoonAsItIsOverItsBudget(t *testing.T) {
+	r := newRig(t, nil)
+	run := func(scope string, lines ...string) *trial {
+		request := r.request(actions.Build, steps(lines...))
+		request.Scope, request.CacheBudget.Size = scope, 210*limits.KiB
+		return r.run(request).passes()
+	}
+	const file = "run: head -c 102400 /dev/zero >file"
+	use := func(action, key string) string {
+		return "{uses: actions/cache/" + action + "@v4, with: {path: file, key: " + key + "}}"
+	}
+	run("theirs", file, use("save", "old"))
+	run("mine", file, use("save", "old"))
+	log := run("mine", file, use("save", "mid"), use("save", "new"), "run: head -c 300000 /dev/zero >file", use("save", "huge"),
+		use("restore", "old"), use("restore", "mid"), use("restore", "new"), use("restore", "huge")).annotated("over the budget of 210 KiB").log()
+	contains(t, log, "No cache for key old", "Cache found for key mid", "Cache found for key new", "No cache for key huge")
+	contains(t, run("theirs", use("restore", "old")).log(), "Cache found for key old")
+}
+
 func TestCachesAreRestoredByKeyWithinTheirScopeAndMode(t *testing.T) {
 	r := newRig(t, nil)
 	use := func(mode actions.Mode, scope, key, then, want string) {

@@ -95,7 +95,7 @@ func TestMistakesInAStepFailItWithACauseAndARemedy(t *testing.T) {
 		"a Windows shell":           {"{run: 'true', shell: cmd}", "only on Windows"},
 		"a failing expression":      {`run: echo ${{ fromJSON('{') }}`, "run: "},
 		"an object as text":         {"{run: 'true', env: {A: '${{ github.event }}'}}", "wrap it in toJSON()"},
-		"a Docker action":           {"uses: docker://alpine", "is a Docker action"},
+		"a Docker action":           {"uses: docker://alpine", "docker://alpine: Docker actions are not supported"},
 		"no checkout":               {"uses: ./action", "actions/checkout comes first"},
 		"no server":                 {"uses: team/action@v1", "--actions-url"},
 		"an unknown own action":     {"uses: sluice/nothing@v1", "not one of Sluice's actions"},

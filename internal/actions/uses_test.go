@@ -76,12 +76,14 @@ func TestRemoteActionsAreRecordedAndCachedByCommit(t *testing.T) {
 
 func TestAMissingRemoteActionFailsTheJobBeforeItsFirstStep(t *testing.T) {
 	r := newRig(t, nil)
-	newActionServer(r).repo("team/tools").Commit("first", testkit.Files{"docker/action.yml": "runs: {using: docker, image: Dockerfile}"})
+	newActionServer(r).repo("team/tools").Commit("first", testkit.Files{"docker/action.yml": "runs: {using: docker, image: Dockerfile}", "bare/Dockerfile": ""})
+	for _, uses := range []string{"team/tools/docker@main", "team/tools/bare@main"} {
+		r.build(steps("run: echo effect", "uses: "+uses)).ends(report.Failure, uses, "no Docker daemon", "use a JavaScript or composite action").prints()
+	}
 	for uses, want := range map[string]string{
-		"team/tools@v9":          "fetching team/tools@v9",
-		"team/absent@main":       "fetching team/absent@main",
-		"team/tools@main":        "has no action.yml",
-		"team/tools/docker@main": "Docker actions are not supported",
+		"team/tools@v9":    "fetching team/tools@v9",
+		"team/absent@main": "fetching team/absent@main",
+		"team/tools@main":  "has no action.yml",
 	} {
 		r.build(steps("run: echo effect", "uses: "+uses)).ends(report.Failure, want).prints()
 	}

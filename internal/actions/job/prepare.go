@@ -80,7 +80,7 @@ func (r *runner) actionName(step workflow.Step) string {
 func (r *runner) load(ctx context.Context, t *task) error {
 	switch {
 	case t.Uses.Docker():
-		return fmt.Errorf("%s is a Docker action, which the process executor does not support; use a JavaScript or composite action, or a run step", t.Uses.Text)
+		return refuseDocker(t.Uses)
 	case t.Uses.Own():
 		return fmt.Errorf("%s is not one of Sluice's actions; check its name and version", t.Uses.Text)
 	}
@@ -100,6 +100,10 @@ func (r *runner) load(ctx context.Context, t *task) error {
 	}
 	t.children, err = r.prepare(ctx, t.action.Steps, t.depth+1)
 	return err
+}
+
+func refuseDocker(uses workflow.Uses) error {
+	return fmt.Errorf("%s: %s; %s", uses.Text, workflow.DockerCause, workflow.DockerRemedy)
 }
 
 // fetch gives the job a copy of its own, since many actions write to their folder.
@@ -137,7 +141,7 @@ func (r *runner) readAction(files *builtin.Files, t *task) (*workflow.Action, er
 		return action, problems.Err()
 	}
 	if _, err := files.Root.Stat(path.Join(t.dir, "Dockerfile")); err == nil {
-		return nil, fmt.Errorf("%s is a Docker action, which the process executor does not support", t.Uses.Text)
+		return nil, refuseDocker(t.Uses)
 	}
 	if t.Uses.Local() {
 		return nil, fmt.Errorf("%s has no action.yml; check the path, and that actions/checkout comes first", t.Uses.Text)

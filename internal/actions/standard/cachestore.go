@@ -14,13 +14,10 @@ import (
 	"sluice.dev/sluice/internal/actions/builtin"
 	"sluice.dev/sluice/internal/actions/glob"
 	"sluice.dev/sluice/internal/blob"
-	"sluice.dev/sluice/internal/limits"
 )
 
 const (
 	maxCacheKey = 512
-	// cacheQuota is what one scope may keep; past it the oldest entries go.
-	cacheQuota = 10 * limits.GiB
 	// keySegment keeps a stored key's parts within any file system's name length.
 	keySegment = 200
 )
@@ -151,16 +148,5 @@ func (s cacheStore) store(ctx context.Context, call *builtin.Call, entry cacheEn
 		return err
 	}
 	call.Logf("Cache saved with key %s", entry.key)
-	return s.evict(ctx, cacheQuota)
-}
-
-func (s cacheStore) evict(ctx context.Context, quota limits.Size) error {
-	stored, err := s.blobs.List(ctx, s.dir)
-	slices.SortFunc(stored, func(a, b blob.Info) int { return b.Modified.Compare(a.Modified) })
-	for _, info := range stored {
-		if quota -= limits.Size(info.Size); quota < 0 {
-			err = errors.Join(err, s.blobs.Delete(ctx, info.Key))
-		}
-	}
-	return err
+	return nil
 }

@@ -38,7 +38,7 @@ func LoadAction(name string, raw []byte, options Options) (*Action, yamlfile.Pro
 	case strings.HasPrefix(using, "node"):
 		r.javaScript(action, runs)
 	case using == "docker":
-		r.refuse(at, "Docker actions are not supported by the process executor", "use a JavaScript or composite action, or a run step")
+		r.refuse(at, DockerCause, DockerRemedy)
 	default:
 		r.refuse(at, fmt.Sprintf("runs.using is %q", using), "set it to composite, or to a Node.js version such as node24")
 	}

@@ -83,7 +83,7 @@ func (r *reader) checkAction(uses Uses, step *yamlfile.Node) {
 	case action != nil:
 		r.checkBuiltin(uses, action, step)
 	case uses.Docker():
-		r.warn(at, "Docker actions are not supported by the process executor, so this step will fail", "use a JavaScript or composite action, or a run step")
+		r.warn(at, "this step will fail: "+DockerCause, DockerRemedy)
 	case uses.Own():
 		own := slices.DeleteFunc(slices.Sorted(maps.Keys(r.options.Builtins)), func(name string) bool { return !strings.HasPrefix(name, ownPrefix) })
 		if len(own) > 0 {

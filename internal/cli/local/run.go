@@ -31,6 +31,7 @@ const localRuns datadir.Entry = "local-runs"
 type runFlags struct {
 	event, eventFile, plan, artifactDir string
 	jobs, inputs, secrets, env, vars    []string
+	cacheSize                           limits.Size
 	gate, network                       bool
 
 	engine  actions.Options
@@ -40,7 +41,7 @@ type runFlags struct {
 
 // RunCommand returns the command that runs an Actions workflow on the current folder.
 func RunCommand() *cobra.Command {
-	f := &runFlags{engine: actions.Options{Limits: limits.Default(), Builtins: policy.Builtins()}}
+	f := &runFlags{cacheSize: actions.DefaultCacheSize, engine: actions.Options{Limits: limits.Default(), Builtins: policy.Builtins()}}
 	f.engine.Builtins[image.ActionName] = image.Action{}
 	cmd := &cobra.Command{
 		Use:   "run WORKFLOW",
@@ -69,6 +70,7 @@ is its verdict. The file may then also be a manifest with one PolicyWorkflow.`,
 	flags.StringVar(&f.plan, "plan", "", "JSON or YAML file to hand over as $SLUICE_PLAN")
 	flags.BoolVar(&f.network, "network", false, "give steps a network (default true, but false with --gate)")
 	flags.StringVar(&f.artifactDir, "artifact-dir", "", "keep artifacts in this folder, as artifacts/NAME.tar; the run also sees those already there")
+	flags.Var(&f.cacheSize, "max-cache-size", "size of the current folder's actions/cache entries past which the oldest are removed")
 	f.engine.AddFlags(flags)
 	f.sandbox.AddFlags(flags)
 	f.engine.Limits.AddFlags(flags, limits.FileSizeFlag, limits.FileDepthFlag, limits.CheckoutSizeFlag, limits.LogSizeFlag, limits.EvaluationTimeFlag)

@@ -29,6 +29,7 @@ type runRequest struct {
 
 func (f *runFlags) request(cmd *cobra.Command, file string, from folder.Folder, printer *runPrinter) (runRequest, error) {
 	request := runRequest{Request: actions.Request{Jobs: f.jobs, Network: !f.gate, Checkout: from.Copy, Scope: from.Dir, Inputs: map[string]string{}}}
+	request.CacheBudget.Size = f.cacheSize
 	if err := f.loadWorkflow(file, &request, printer); err != nil {
 		return request, err
 	}

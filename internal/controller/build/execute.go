@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"sync"
 
-	"sigs.k8s.io/controller-runtime/pkg/log"
-
 	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/actions"
 	"sluice.dev/sluice/internal/actions/report"
@@ -39,15 +37,13 @@ func (b *builds) execute(ctx context.Context, run *v1.BuildRun, ready prepared, 
 	result, err := b.Executor.RunWorkflow(ctx, actions.Request{
 		Workflow: workflow, Jobs: run.Spec.Workflow.Jobs, GitHub: github,
 		Inputs: inputs, Secrets: ready.secrets, Vars: ready.vars, Network: true,
-		Checkout: files.write, Scope: scope(run), Observer: execution.Observer, Abort: execution.Abort,
+		Checkout: files.write, Scope: scope(run), CacheBudget: actions.CacheBudget{Size: b.CacheBudget},
+		Observer: execution.Observer, Abort: execution.Abort,
 	})
 	if err != nil {
 		return nil, err
 	}
 	result.Annotations = append(result.Annotations, files.warnings()...)
-	if err := b.trimCaches(context.WithoutCancel(ctx), run); err != nil {
-		log.FromContext(ctx).Error(err, "could not trim a build's caches")
-	}
 	return &result, nil
 }
 

@@ -6,15 +6,12 @@ import (
 	"encoding/hex"
 	"errors"
 	"path"
-	"slices"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/actions"
-	"sluice.dev/sluice/internal/blob"
-	"sluice.dev/sluice/internal/limits"
 	"sluice.dev/sluice/internal/source"
 )
 
@@ -29,19 +26,6 @@ const (
 func scope(run *v1.BuildRun) string {
 	sum := sha256.Sum256([]byte(lane(run).Name + "\x00" + run.Spec.Ref))
 	return run.Namespace + "/" + hex.EncodeToString(sum[:10])
-}
-
-// trimCaches deletes the oldest entries that are over the budget.
-func (b *builds) trimCaches(ctx context.Context, run *v1.BuildRun) error {
-	entries, err := b.Blobs.List(ctx, actions.CacheDir(actions.Build, scope(run)))
-	slices.SortFunc(entries, func(a, b blob.Info) int { return b.Modified.Compare(a.Modified) })
-	room := b.CacheBudget
-	for _, entry := range entries {
-		if room -= limits.Size(entry.Size); room < 0 {
-			err = errors.Join(err, b.Blobs.Delete(ctx, entry.Key))
-		}
-	}
-	return err
 }
 
 // expireCaches also covers the caches of workflows that no longer run.

@@ -34,7 +34,8 @@ func (r *runs) execute(ctx context.Context, run *v1.PolicyWorkflowRun, execution
 	request := actions.Request{
 		GitHub:  actions.GitHub{Event: policyEvent, Actor: v1.FieldManager, RunID: execution.ID, RunNumber: 1, RunAttempt: execution.Attempt},
 		Network: policy.Network, Scope: cacheScope(run), Memory: bounds.memory, Processes: bounds.processes,
-		Observer: execution.Observer, Abort: execution.Abort,
+		CacheBudget: actions.CacheBudget{Size: bounds.cacheSize, Entries: bounds.cacheEntries},
+		Observer:    execution.Observer, Abort: execution.Abort,
 	}
 	var err error
 	if request.Workflow, _, err = r.load(policy.Workflow); err != nil {
@@ -62,8 +63,8 @@ func (r *runs) execute(ctx context.Context, run *v1.PolicyWorkflowRun, execution
 	if err != nil {
 		return nil, err
 	}
-	if err := r.trimCaches(context.WithoutCancel(ctx), run, bounds); err != nil {
-		log.FromContext(ctx).Error(err, "could not trim a policy's caches")
+	if err := r.dropInlineCaches(context.WithoutCancel(ctx), run); err != nil {
+		log.FromContext(ctx).Error(err, "could not remove a policy's caches")
 	}
 	result.Reason = engineRemedies.Replace(result.Reason)
 	return &result, nil
