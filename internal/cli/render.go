@@ -49,7 +49,7 @@ Kustomize bases that it names. --root names another.`,
 	flags.StringArrayVarP(&options.values, "values", "f", nil, "Helm values file; may be repeated, and the last wins")
 	flags.StringVar(&options.request.KubeVersion, "kube-version", "", "Kubernetes version that a chart sees")
 	flags.StringSliceVar(&options.request.APIVersions, "api-versions", nil, "further API versions that a chart sees")
-	options.request.Limits.AddFlags(flags, limits.FileSizeFlag, limits.FileDepthFlag, limits.SynthesisObjectsFlag, limits.SynthesisSizeFlag)
+	options.request.Limits.AddFlags(flags, limits.FileSizeFlag, limits.FileDepthFlag, limits.SynthesisObjectsFlag, limits.SynthesisSizeFlag, limits.SynthesisMemoryFlag)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		options.request.Namespace = cmp.Or(a.namespace, "default")
 		output, err := options.render(cmd, args[0])

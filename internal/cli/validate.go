@@ -33,7 +33,7 @@ It exits 2 if there is an error. Warnings do not fail it.`,
 	format := command.OutputFlag(cmd)
 	cmd.Flags().BoolVar(&validator.Gate, "gate", false, "check Actions workflow files as policies, not as builds")
 	cmd.Flags().StringArrayVar(&validator.Labels, "label", nil, "another runs-on label to accept; may be repeated")
-	validator.Limits.AddFlags(cmd.Flags(), limits.FileSizeFlag, limits.FileDepthFlag, limits.SynthesisObjectsFlag, limits.SynthesisSizeFlag)
+	validator.Limits.AddFlags(cmd.Flags(), limits.FileSizeFlag, limits.FileDepthFlag, limits.SynthesisObjectsFlag, limits.SynthesisSizeFlag, limits.SynthesisMemoryFlag)
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
 		validator.Stdin = cmd.InOrStdin()
 		report := validator.Validate(cmd.Context(), paths...)

@@ -18,6 +18,7 @@ const (
 	FileDepthFlag        Flag = "max-file-depth"
 	SynthesisObjectsFlag Flag = "max-synthesis-objects"
 	SynthesisSizeFlag    Flag = "max-synthesis-size"
+	SynthesisMemoryFlag  Flag = "max-synthesis-memory"
 	CheckoutSizeFlag     Flag = "max-checkout-size"
 	RequestSizeFlag      Flag = "max-request-size"
 	LogSizeFlag          Flag = "max-log-size"
@@ -33,6 +34,7 @@ type Limits struct {
 	FileDepth        int
 	SynthesisObjects int
 	SynthesisSize    Size
+	SynthesisMemory  Size
 	CheckoutSize     Size
 	RequestSize      Size
 	LogSize          Size
@@ -49,6 +51,7 @@ func Default() Limits {
 		FileDepth:        200,
 		SynthesisObjects: 20_000,
 		SynthesisSize:    256 * MiB,
+		SynthesisMemory:  GiB,
 		CheckoutSize:     2 * GiB,
 		RequestSize:      4 * MiB,
 		LogSize:          64 * MiB,
@@ -63,15 +66,16 @@ func Default() Limits {
 func (l *Limits) AddFlags(flags *pflag.FlagSet, only ...Flag) {
 	all := pflag.NewFlagSet("limits", pflag.ContinueOnError)
 	all.Var(&l.FileSize, string(FileSizeFlag), "largest manifest, workflow or definition file")
-	all.IntVar(&l.FileDepth, string(FileDepthFlag), l.FileDepth, "deepest nesting in such a file")
-	all.IntVar(&l.SynthesisObjects, string(SynthesisObjectsFlag), l.SynthesisObjects, "most objects from one synthesis")
+	all.Var((*count)(&l.FileDepth), string(FileDepthFlag), "deepest nesting in such a file")
+	all.Var((*count)(&l.SynthesisObjects), string(SynthesisObjectsFlag), "most objects from one synthesis")
 	all.Var(&l.SynthesisSize, string(SynthesisSizeFlag), "largest output of one synthesis")
+	all.Var(&l.SynthesisMemory, string(SynthesisMemoryFlag), "most memory for one run of Helm or Kustomize")
 	all.Var(&l.CheckoutSize, string(CheckoutSizeFlag), "largest checkout of a commit")
 	all.Var(&l.RequestSize, string(RequestSizeFlag), "largest request or event")
 	all.Var(&l.LogSize, string(LogSizeFlag), "largest log of one job")
 	all.Var(&l.LogTail, string(LogTailFlag), "how much of a log's end is kept in a run's status")
-	all.IntVar(&l.InstanceSteps, string(InstanceStepsFlag), l.InstanceSteps, "most steps of a workflow instance without a wait")
-	all.DurationVar(&l.EvaluationTime, string(EvaluationTimeFlag), l.EvaluationTime, "longest jq or CEL evaluation")
+	all.Var((*count)(&l.InstanceSteps), string(InstanceStepsFlag), "most steps of a workflow instance without a wait")
+	all.Var((*duration)(&l.EvaluationTime), string(EvaluationTimeFlag), "longest jq or CEL evaluation")
 	all.Var(&l.AllowedHosts, string(AllowedHostsFlag), "the only hosts that repositories, commit statuses, triggers, registries and definitions' files may name (default: any)")
 	if len(only) == 0 {
 		flags.AddFlagSet(all)

@@ -35,6 +35,18 @@ func TestACommandOffersOnlyTheLimitsThatItNames(t *testing.T) {
 	}
 }
 
+func TestNoLimitCanBeZeroOrNegative(t *testing.T) {
+	flags := pflag.NewFlagSet("test", pflag.ContinueOnError)
+	new(limits.Default()).AddFlags(flags)
+	flags.VisitAll(func(flag *pflag.Flag) {
+		for _, text := range []string{"0", "-1", "-1s"} {
+			if flag.Name != string(limits.AllowedHostsFlag) && flag.Value.Set(text) == nil {
+				t.Errorf("--%s takes %s", flag.Name, text)
+			}
+		}
+	})
+}
+
 func TestARefusalNamesTheLimitAndItsFlag(t *testing.T) {
 	message := limits.Exceeded("big.yaml", 16*limits.MiB, limits.FileSizeFlag).Error()
 	for _, want := range []string{"big.yaml", "16 MiB", "--max-file-size"} {

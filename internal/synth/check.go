@@ -46,7 +46,7 @@ func Duplicates(sources []Source, namespace string) yamlfile.Problems {
 // checkedObjects holds the rules that every synthesizer's output must meet.
 func checkedObjects(sources []Source, namespace string, lim limits.Limits) ([]*unstructured.Unstructured, error) {
 	if len(sources) > lim.SynthesisObjects {
-		return nil, limits.Exceeded(fmt.Sprintf("the output of %d objects", len(sources)), lim.SynthesisObjects, limits.SynthesisObjectsFlag)
+		return nil, tooManyObjects(lim)
 	}
 	problems := Duplicates(sources, namespace)
 	objects := make([]*unstructured.Unstructured, 0, len(sources))
@@ -65,6 +65,14 @@ func checkedObjects(sources []Source, namespace string, lim limits.Limits) ([]*u
 		return nil, err
 	}
 	return objects, nil
+}
+
+func tooManyObjects(lim limits.Limits) error {
+	return limits.Exceeded("the number of objects", lim.SynthesisObjects, limits.SynthesisObjectsFlag)
+}
+
+func readsTooMuch(lim limits.Limits) error {
+	return limits.Exceeded("what the synthesis reads", lim.SynthesisSize, limits.SynthesisSizeFlag)
 }
 
 func outputTooLarge(lim limits.Limits) error {

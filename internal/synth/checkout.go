@@ -85,7 +85,7 @@ func (c *checkout) has(name string) bool {
 func (c *checkout) readFile(name string) ([]byte, error) {
 	raw, err := yamlfile.ReadBytesFS(c, name, c.limits)
 	if c.read += limits.Size(len(raw)); c.read > c.limits.SynthesisSize {
-		return nil, limits.Exceeded("what the synthesis reads", c.limits.SynthesisSize, limits.SynthesisSizeFlag)
+		return nil, readsTooMuch(c.limits)
 	}
 	return raw, err
 }

@@ -30,43 +30,67 @@ const hookAnnotation = "helm.sh/hook"
 // --include-crds --skip-tests` does. It refuses any other hook by name.
 func Helm(ctx context.Context, request Request) (Output, error) {
 	return render(ctx, request, func(ctx context.Context, r *rendering) {
-		r.report(r.Path, r.renderChart(ctx))
+		r.renderChart(ctx)
 		r.hideSecretValues()
 	})
 }
 
-func (r *rendering) renderChart(ctx context.Context) error {
-	loaded, err := r.loadChart()
+func (r *rendering) renderChart(ctx context.Context) {
+	values, err := r.givenValues()
 	if err != nil {
-		return err
+		r.report(r.Path, err)
+		return
 	}
-	scope, err := r.templateScope(loaded)
-	if err != nil {
-		return err
-	}
-	guardTemplates(loaded)
-	rendered, err := engine.Engine{CustomTemplateFuncs: guardFunctions(ctx, r.Limits)}.RenderWithContext(ctx, loaded, scope)
-	if err != nil {
-		return r.templateError(loaded, err)
-	}
-	for _, crd := range loaded.CRDObjects() {
-		r.addRendered(r.chartFileName(loaded, crd.Filename), string(crd.File.Data))
-	}
-	crds, size := len(r.sources), 0
-	for _, name := range slices.Sorted(maps.Keys(rendered)) {
-		if size += len(rendered[name]); limits.Size(size) > r.Limits.SynthesisSize {
-			return outputTooLarge(r.Limits)
-		}
-		if !strings.HasSuffix(name, "NOTES.txt") {
-			r.addRendered(r.chartFileName(loaded, name)+" (rendered)", rendered[name])
+	crds := 0
+	for _, generated := range r.inChild(ctx, helmTool, r.Path, values) {
+		if r.addRendered(generated.Name, generated.Text); generated.IsCRD {
+			crds = len(r.sources)
 		}
 	}
 	slices.SortStableFunc(r.sources[crds:], byInstallOrder)
-	return nil
+}
+
+// runHelm is the child's part. CRDs come first.
+func (r *rendering) runHelm(values []valueLayer) ([]generatedText, error) {
+	loaded, err := r.loadChart()
+	if err != nil {
+		return nil, err
+	}
+	scope, err := r.templateScope(loaded, values)
+	if err != nil {
+		return nil, err
+	}
+	guardTemplates(loaded)
+	rendered, err := engine.Engine{CustomTemplateFuncs: guardFunctions(r.Limits)}.RenderWithContext(context.Background(), loaded, scope)
+	if err != nil {
+		return nil, r.templateError(loaded, err)
+	}
+	var texts []generatedText
+	for _, crd := range loaded.CRDObjects() {
+		texts = append(texts, generatedText{Name: r.chartFileName(loaded, crd.Filename), Text: string(crd.File.Data), IsCRD: true})
+	}
+	size := 0
+	for _, name := range slices.Sorted(maps.Keys(rendered)) {
+		if size += len(rendered[name]); limits.Size(size) > r.Limits.SynthesisSize {
+			return nil, outputTooLarge(r.Limits)
+		}
+		if !strings.HasSuffix(name, "NOTES.txt") {
+			texts = append(texts, generatedText{Name: r.chartFileName(loaded, name) + " (rendered)", Text: rendered[name]})
+		}
+	}
+	// Parsed text can take a hundred times its size, so it must first fit here, where memory is limited.
+	rehearsal := rendering{Request: r.Request}
+	for _, generated := range texts {
+		rehearsal.addRendered(generated.Name, generated.Text)
+	}
+	if len(rehearsal.sources) > r.Limits.SynthesisObjects {
+		return nil, tooManyObjects(r.Limits)
+	}
+	return texts, nil
 }
 
 // templateScope returns what the templates see as ".", and drops the dependencies that the values turn off.
-func (r *rendering) templateScope(loaded *chart.Chart) (common.Values, error) {
+func (r *rendering) templateScope(loaded *chart.Chart, given []valueLayer) (common.Values, error) {
 	release := common.ReleaseOptions{
 		Name: cmp.Or(r.ReleaseName, DefaultReleaseName), Namespace: cmp.Or(r.Namespace, "default"), Revision: 1, IsInstall: true,
 	}
@@ -77,7 +101,7 @@ func (r *rendering) templateScope(loaded *chart.Chart) (common.Values, error) {
 	if err != nil {
 		return nil, err
 	}
-	values, err := r.helmValues()
+	values, err := r.helmValues(given)
 	if err != nil {
 		return nil, err
 	}

@@ -9,13 +9,9 @@ import (
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
-	"sigs.k8s.io/kustomize/kyaml/openapi"
 
 	"sluice.dev/sluice/internal/yamlfile"
 )
-
-// kustomizeTurn admits one build at a time, because Kustomize keeps the OpenAPI schema in a global.
-var kustomizeTurn = make(chan struct{}, 1)
 
 func kustomizationFiles() []string { return konfig.RecognizedKustomizationFileNames() }
 
@@ -29,43 +25,38 @@ func (r *rendering) kustomizationIn(dir string) string {
 }
 
 func (r *rendering) kustomize(ctx context.Context, dir string) {
-	before := len(r.problems)
-	survey := surveyKustomization(r, dir)
-	if r.problems[before:].Err() != nil {
-		return
-	}
-	select {
-	case kustomizeTurn <- struct{}{}:
-		defer func() { <-kustomizeTurn }()
-	case <-ctx.Done():
-		return
-	}
-	if survey.ownSchema {
-		openapi.ResetOpenAPI()
-		defer openapi.ResetOpenAPI()
-	}
-	if err := r.runKustomize(dir, survey.texts); err != nil {
-		message := strings.NewReplacer(mountPoint+"/", "", mountPoint, ".").Replace(strings.TrimSpace(err.Error()))
-		r.problems = append(r.problems, yamlfile.NewProblem(r.kustomizationIn(dir), yamlfile.Position{}, "kustomize: "+message, ""))
+	for _, generated := range r.inChild(ctx, kustomizeTool, dir, nil) {
+		r.addGenerated(generated.Name, []byte(generated.Text))
 	}
 }
 
-func (r *rendering) runKustomize(dir string, texts map[string][]byte) error {
+// runKustomize is the child's part.
+func (r *rendering) runKustomize() ([]generatedText, error) {
+	survey := surveyKustomization(r, r.Path)
+	if r.problems.Err() != nil {
+		return nil, nil
+	}
+	kustomization := r.kustomizationIn(r.Path)
+	refuse := func(err error) error {
+		message := strings.NewReplacer(mountPoint+"/", "", mountPoint, ".").Replace(strings.TrimSpace(err.Error()))
+		return yamlfile.Problems{yamlfile.NewProblem(kustomization, yamlfile.Position{}, "kustomize: "+message, "")}
+	}
 	options := krusty.MakeDefaultOptions()
 	options.Reorder = krusty.ReorderOptionUnspecified // As the kustomize command sorts.
-	files := kustomizeFiles{FileSystem: filesys.MakeFsInMemory(), checkout: r.files, texts: texts}
-	built, err := krusty.MakeKustomizer(options).Run(files, path.Join(mountPoint, dir))
+	files := kustomizeFiles{FileSystem: filesys.MakeFsInMemory(), checkout: r.files, texts: survey.texts}
+	built, err := krusty.MakeKustomizer(options).Run(files, path.Join(mountPoint, r.Path))
 	if err != nil {
-		return err
+		return nil, refuse(err)
 	}
+	var texts []generatedText
 	for _, resource := range built.Resources() {
 		encoded, err := resource.MarshalJSON()
 		if err != nil {
-			return fmt.Errorf("%s %q: %w", resource.GetKind(), resource.GetName(), err)
+			return nil, refuse(fmt.Errorf("%s %q: %w", resource.GetKind(), resource.GetName(), err))
 		}
-		r.addGenerated(fmt.Sprintf("%s (%s %s)", r.kustomizationIn(dir), resource.GetKind(), resource.GetName()), encoded)
+		texts = append(texts, generatedText{Name: fmt.Sprintf("%s (%s %s)", kustomization, resource.GetKind(), resource.GetName()), Text: string(encoded)})
 	}
-	return nil
+	return texts, nil
 }
 
 func (r *rendering) addGenerated(name string, encoded []byte) {

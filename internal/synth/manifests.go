@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"sluice.dev/sluice/internal/flow"
+	"sluice.dev/sluice/internal/limits"
 	"sluice.dev/sluice/internal/yamlfile"
 )
 
@@ -48,6 +49,9 @@ func renderManifests(ctx context.Context, r *rendering) {
 		switch {
 		case ctx.Err() != nil || len(r.problems.Errors()) >= mostProblems:
 			return
+		case len(r.sources) > r.Limits.SynthesisObjects:
+			r.report(r.Path, tooManyObjects(r.Limits))
+			return
 		case entry.folder:
 			r.kustomize(ctx, entry.name)
 		case flow.IsDefinitionFile(entry.name):
@@ -60,6 +64,7 @@ func renderManifests(ctx context.Context, r *rendering) {
 
 func (r *rendering) listManifests() []entry {
 	var entries []entry
+	var size limits.Size
 	visit := func(name string, info fs.FileInfo, err error) (enter bool) {
 		switch {
 		case name != r.Path && (strings.HasPrefix(path.Base(name), ".") || name == projectFile):
@@ -67,7 +72,7 @@ func (r *rendering) listManifests() []entry {
 			r.report(name, yamlfile.Unreadable(name, err))
 		case !info.IsDir():
 			if name == r.Path || IsManifestFile(name) {
-				entries = append(entries, entry{name: name})
+				entries, size = append(entries, entry{name: name}), size+min(limits.Size(info.Size()), r.Limits.FileSize)
 			}
 		case r.kustomizationIn(name) != "":
 			entries = append(entries, entry{name: name, folder: true})
@@ -81,6 +86,10 @@ func (r *rendering) listManifests() []entry {
 	}
 	if _, info, err := r.files.resolve(r.Path); visit(r.Path, info, err) {
 		r.files.walk(r.Path, visit)
+	}
+	if size > r.Limits.SynthesisSize {
+		r.report(r.Path, readsTooMuch(r.Limits))
+		return nil
 	}
 	return entries
 }

@@ -24,9 +24,8 @@ var remote = regexp.MustCompile(`(?i)^(git::|https?:|ssh://|file://|github\.com[
 // Kustomize cannot be told to keep off the network, and its errors have no lines.
 type survey struct {
 	*rendering
-	texts     map[string][]byte
-	visited   map[folderUse]bool
-	ownSchema bool
+	texts   map[string][]byte
+	visited map[folderUse]bool
 }
 
 // use is what a kustomization does with a file or folder.
@@ -74,7 +73,6 @@ func (s *survey) folder(dir string, purpose use) {
 		s.report(s.kustomizationIn(dir), err)
 		return
 	}
-	s.ownSchema = s.ownSchema || len(kustomization.OpenAPI) > 0
 	for _, field := range document.Root.Fields {
 		switch {
 		case field.Key == "helmCharts" || field.Key == "helmChartInflationGenerator":

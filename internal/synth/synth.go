@@ -98,8 +98,8 @@ func (r *rendering) report(file string, err error) {
 	r.problems = append(r.problems, yamlfile.AsProblems(file, err)...)
 }
 
-// render runs produce apart from the caller, because Kustomize and Helm can
-// neither be interrupted nor be trusted not to panic on a strange file.
+// render runs produce apart from the caller, because the parsers of users'
+// files can neither be interrupted nor be trusted not to panic on a strange one.
 func render(ctx context.Context, request Request, produce func(context.Context, *rendering)) (Output, error) {
 	type outcome struct {
 		output Output

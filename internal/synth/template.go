@@ -1,7 +1,6 @@
 package synth
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"regexp"
@@ -26,9 +25,9 @@ const (
 
 var errEndlessTpl = errors.New("tpl calls itself without end; look for a value that renders itself")
 
-// guardFunctions bounds the template functions through which a slip, such as a
-// value that refers to itself, would take down the whole process.
-func guardFunctions(ctx context.Context, lim limits.Limits) template.FuncMap {
+// guardFunctions gives a slip, such as a value that refers to itself, an
+// error with a place. Without them it would only run out of memory.
+func guardFunctions(lim limits.Limits) template.FuncMap {
 	untilStep := func(start, stop, step int) ([]int, error) {
 		numbers := []int{}
 		for i := start; step > 0 && i < stop || step < 0 && i > stop; i += step {
@@ -36,7 +35,7 @@ func guardFunctions(ctx context.Context, lim limits.Limits) template.FuncMap {
 				return nil, fmt.Errorf("the range has more than %d numbers", longestRange)
 			}
 		}
-		return numbers, ctx.Err()
+		return numbers, nil
 	}
 	return template.FuncMap{
 		"untilStep": untilStep,
@@ -50,13 +49,13 @@ func guardFunctions(ctx context.Context, lim limits.Limits) template.FuncMap {
 			if text != "" && limits.Size(count) > lim.SynthesisSize/limits.Size(len(text)) {
 				return "", outputTooLarge(lim)
 			}
-			return strings.Repeat(text, count), ctx.Err()
+			return strings.Repeat(text, count), nil
 		},
 		tplGuard: func(text string) (string, error) {
 			if runtime.Callers(mostFrames, make([]uintptr, 1)) > 0 {
 				return "", errEndlessTpl
 			}
-			return guardTpl(text), ctx.Err()
+			return guardTpl(text), nil
 		},
 	}
 }

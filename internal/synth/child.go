@@ -1,0 +1,155 @@
+package synth
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/gob"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"os/exec"
+	"regexp"
+	"runtime"
+	"runtime/debug"
+	"syscall"
+
+	"sluice.dev/sluice/internal/limits"
+	"sluice.dev/sluice/internal/yamlfile"
+)
+
+// Helm and Kustomize can be neither interrupted nor given a budget, and a few lines of input can make
+// them loop or allocate without end. So each run is a child process: this same program, under childName.
+const childName = "sluice-render"
+
+// The child needs nothing that a later package sets up, and this way a test binary can be one too.
+func init() {
+	if len(os.Args) == 1 && os.Args[0] == childName {
+		os.Exit(runChild())
+	}
+}
+
+type tool string
+
+const (
+	helmTool      tool = "Helm"
+	kustomizeTool tool = "Kustomize"
+)
+
+// childJob is what a child is sent.
+type childJob struct {
+	Tool tool
+	// Request has the chart or kustomization as its Path, and neither Inputs nor Values.
+	Request Request
+	// Values stands in for those two.
+	Values []valueLayer
+	// Read is how much the synthesis has read so far.
+	Read limits.Size
+}
+
+// childResult is what a child answers.
+type childResult struct {
+	Texts    []generatedText
+	Problems yamlfile.Problems
+	Read     limits.Size
+}
+
+// generatedText is YAML or JSON that a tool wrote.
+type generatedText struct {
+	Name, Text string
+	IsCRD      bool
+}
+
+// inChild runs a tool on a folder or file of the checkout, and reports its problems.
+func (r *rendering) inChild(ctx context.Context, tool tool, path string, values []valueLayer) []generatedText {
+	job := childJob{Tool: tool, Request: r.Request, Values: values, Read: r.files.read}
+	job.Request.Path, job.Request.Inputs, job.Request.Values = path, nil, nil
+	result, err := job.start(ctx)
+	if err != nil {
+		r.report(path, err)
+		return nil
+	}
+	r.files.read, r.problems = result.Read, append(r.problems, result.Problems...)
+	return result.Texts
+}
+
+var crashLine = regexp.MustCompile(`(?m)^(?:panic|fatal error): (.*)`)
+
+func (job childJob) start(ctx context.Context) (result childResult, err error) {
+	program := "/proc/self/exe" // this one is still there after an upgrade has replaced the file
+	if runtime.GOOS != "linux" {
+		if program, err = os.Executable(); err != nil {
+			return result, err
+		}
+	}
+	var answer, crash bytes.Buffer
+	cmd := exec.CommandContext(ctx, program)
+	cmd.Args, cmd.Stdout, cmd.Stderr = []string{childName}, &answer, &crash
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // or Ctrl-C would look like a crash
+	input, err := cmd.StdinPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		return result, fmt.Errorf("starting %s: %w", job.Tool, err)
+	}
+	overLimit := killAbove(cmd.Process, job.Request.Limits.SynthesisMemory)
+	unsent := gob.NewEncoder(input).Encode(job)
+	if unsent != nil {
+		_ = input.Close() // or the child would wait for the rest
+	}
+	err = cmp.Or(cmd.Wait(), unsent)
+	killed, cause := overLimit(), crashLine.FindSubmatch(crash.Bytes())
+	switch {
+	case err == nil:
+		err = gob.NewDecoder(&answer).Decode(&result)
+		return result, err
+	case killed || cause != nil && bytes.Contains(cause[1], []byte("out of memory")):
+		return result, limits.Exceeded(fmt.Sprintf("the memory that %s needs for it", job.Tool), job.Request.Limits.SynthesisMemory, limits.SynthesisMemoryFlag)
+	case cause != nil:
+		return result, fmt.Errorf("%s crashed on it: %s", job.Tool, cause[1])
+	}
+	return result, fmt.Errorf("%s ended with no answer: %w", job.Tool, err)
+}
+
+func runChild() (exitCode int) {
+	// The tools print warnings, which must mix with neither the answer nor a crash's report.
+	answer := os.Stdout
+	os.Stdout, os.Stderr = nil, nil
+	log.SetOutput(io.Discard)
+	var job childJob
+	if gob.NewDecoder(os.Stdin).Decode(&job) != nil {
+		return 1
+	}
+	go func() {
+		_, _ = io.Copy(io.Discard, os.Stdin) // it ends when the parent is gone
+		os.Exit(1)
+	}()
+	// Garbage is collected seldom while there is room, and always before it counts against the limit.
+	debug.SetGCPercent(400)
+	debug.SetMemoryLimit(int64(job.Request.Limits.SynthesisMemory / 4 * 3))
+	if gob.NewEncoder(answer).Encode(job.run()) != nil {
+		return 1
+	}
+	return 0
+}
+
+func (job childJob) run() (result childResult) {
+	files, err := openCheckout(job.Request.Root, job.Request.Limits)
+	if err != nil {
+		return childResult{Problems: yamlfile.AsProblems(job.Request.Path, err)}
+	}
+	defer files.close()
+	files.read = job.Read
+	r := &rendering{Request: job.Request, files: files}
+	switch job.Tool {
+	case helmTool:
+		result.Texts, err = r.runHelm(job.Values)
+	case kustomizeTool:
+		result.Texts, err = r.runKustomize()
+	}
+	r.report(r.Path, err)
+	result.Problems, result.Read = r.problems, files.read
+	return result
+}

@@ -1,0 +1,59 @@
+package synth_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"sluice.dev/sluice/internal/limits"
+	"sluice.dev/sluice/internal/synth"
+	"sluice.dev/sluice/internal/testkit"
+)
+
+func chartWith(template string) testkit.Files {
+	return testkit.Files{"Chart.yaml": "{apiVersion: v2, name: c, version: 1.0.0}", "templates/a.yaml": template}
+}
+
+func TestAChartOrKustomizationThatEatsMemoryIsStopped(t *testing.T) {
+	// Each copy doubles the object.
+	var copies strings.Builder
+	for i := range 40 {
+		fmt.Fprintf(&copies, "- {op: copy, from: /data, path: /data/k%d}\n", i)
+	}
+	for name, tc := range map[string]struct {
+		synthesize synthesizer
+		files      testkit.Files
+	}{
+		"a text that doubles":          {synth.Helm, chartWith(`{{ $s := "x" }}{{ range until 60 }}{{ $s = print $s $s }}{{ end }}`)},
+		"one huge allocation":          {synth.Helm, chartWith(`{{ indent 3000000000 "x" }}`)},
+		"a map that holds itself":      {synth.Helm, chartWith(`{{ $m := dict }}{{ $_ := set $m "m" $m }}{{ print $m }}`)},
+		"output that swells if parsed": {synth.Helm, chartWith(`a: [{{ repeat 3000000 "0," }}]`)},
+		"a patch that doubles": {synth.Manifests, testkit.Files{
+			"a.yaml": configMap("a") + "data: {a: " + strings.Repeat("x", 100_000) + "}\n", "patch.yaml": copies.String(),
+			"kustomization.yaml": "resources: [a.yaml]\npatches: [{path: patch.yaml, target: {kind: ConfigMap}}]\n",
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			request := checkout(t, ".", tc.files)
+			request.Limits.SynthesisMemory = 64 * limits.MiB
+			wantFailure(t, tc.synthesize, request, "64 MiB", "--max-synthesis-memory")
+		})
+	}
+}
+
+func TestAChartThatNeverEndsIsStoppedWithItsCaller(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
+	defer cancel()
+	_, err := synth.Helm(ctx, checkout(t, ".", chartWith(`{{ range 1000000000000 }}{{ end }}`)))
+	wantError(t, err, context.DeadlineExceeded.Error())
+	testkit.Eventually(t, func() error {
+		if _, err := syscall.Wait4(-1, nil, syscall.WNOHANG, nil); !errors.Is(err, syscall.ECHILD) {
+			return errors.New("a child process still runs")
+		}
+		return nil
+	})
+}
