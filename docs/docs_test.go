@@ -4,11 +4,14 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/spf13/pflag"
 
+	"sluice.dev/sluice/internal/cli"
 	"sluice.dev/sluice/internal/limits"
 	"sluice.dev/sluice/internal/manifest"
 	"sluice.dev/sluice/internal/testkit"
@@ -81,4 +84,22 @@ func TestTheEditorsSchemaTakesTheExampleAndCatchesAMisspelling(t *testing.T) {
 	if good, bad := faults(string(example)), faults(strings.Replace(string(example), "workflowRef", "workflowref", 1)); good != 0 || bad != 1 {
 		t.Errorf("the example has %d faults, and %d with a misspelt field", good, bad)
 	}
+}
+
+func TestTheTableOfLimitsNamesEachFlagAndItsCommands(t *testing.T) {
+	all := pflag.NewFlagSet("limits", pflag.ContinueOnError)
+	new(limits.Default()).AddFlags(all)
+	page, root := pages(t)["limits.md"], cli.Tree()
+	all.VisitAll(func(flag *pflag.Flag) {
+		row := regexp.MustCompile("(?m)^\\| `--" + flag.Name + "` .*").FindString(page)
+		if row == "" {
+			t.Errorf("--%s has no row", flag.Name)
+		}
+		for _, cmd := range root.Commands() {
+			listed := strings.Contains(row, "`"+cmd.Name()+"`") || slices.Contains([]string{"up", "deliver", "controller"}, cmd.Name())
+			if has := cmd.Flag(flag.Name) != nil; has != listed {
+				t.Errorf("sluice %s has --%s: %v; the page says %v", cmd.Name(), flag.Name, has, listed)
+			}
+		}
+	})
 }
