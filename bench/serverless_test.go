@@ -8,11 +8,8 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -36,6 +33,13 @@ states:
     defaultCondition: {transition: english}
   - {name: english, type: inject, data: {greeting: Hello}, end: true}
   - {name: spanish, type: inject, data: {greeting: Hola}, end: true}`
+
+const waitingFlow = `
+id: w
+events: [{name: paid, type: paid}]
+states:
+  - {name: open, type: inject, data: {status: open}, transition: wait}
+  - {name: wait, type: event, onEvents: [{eventRefs: [paid]}], timeouts: {eventTimeout: P1D}, end: true}`
 
 // postMany sends requests over raw connections, so that the client costs little, and returns how long they took.
 func postMany(b *testing.B, url string, connections, each int) time.Duration {
@@ -110,17 +114,6 @@ func BenchmarkServerlessThroughput(b *testing.B) {
 	}
 }
 
-// servingPeak is the most memory that a server has had resident, mapped files included, in MB.
-func servingPeak(b *testing.B, p *flowtest.Process) float64 {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
-	if err != nil {
-		testkit.Skip(b, "needs /proc")
-	}
-	kibibytes, err := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)
-	testkit.Must(b, err)
-	return kibibytes * 1024 / 1e6
-}
-
 // BenchmarkServerlessStart times sluice-runtime from its launch to a workflow's first answer.
 func BenchmarkServerlessStart(b *testing.B) {
 	dir := testkit.WriteFiles(b, b.TempDir(), testkit.Files{"w.sw.yaml": greetingFlow})
@@ -132,7 +125,7 @@ func BenchmarkServerlessStart(b *testing.B) {
 			started := time.Now()
 			p := flowtest.Serve(b, nil, dir)
 			p.Do("POST /w", `{}`).Is(http.StatusCreated)
-			times, memory = append(times, time.Since(started)), max(memory, servingPeak(b, p))
+			times, memory = append(times, time.Since(started)), max(memory, memoryOf(b, p.PID(), peakResident))
 			p.Kill()
 		}
 	}
@@ -147,22 +140,17 @@ func BenchmarkServerlessStart(b *testing.B) {
 // BenchmarkServerlessWaiting leaves 100,000 instances waiting for an event, each with a timer.
 func BenchmarkServerlessWaiting(b *testing.B) {
 	const connections, each = 250, 400
-	dir := testkit.WriteFiles(b, b.TempDir(), testkit.Files{"w.sw.yaml": `
-id: w
-events: [{name: paid, type: paid}]
-states:
-  - {name: open, type: inject, data: {status: open}, transition: wait}
-  - {name: wait, type: event, onEvents: [{eventRefs: [paid]}], timeouts: {eventTimeout: P1D}, end: true}`})
+	dir := testkit.WriteFiles(b, b.TempDir(), testkit.Files{"w.sw.yaml": waitingFlow})
 	for b.Loop() {
 		p := flowtest.Serve(b, nil, dir)
 		took := postMany(b, p.URL, connections, each)
-		memory := servingPeak(b, p)
+		memory := memoryOf(b, p.PID(), peakResident)
 		b.ReportMetric(connections*each/took.Seconds(), "durable-starts/s")
 		b.ReportMetric(memory, "peak-MB")
 		if listed := strings.Count(p.Do("GET /w", "").Text, `"id"`); listed != connections*each || memory >= 200 {
 			b.Errorf("%d instances wait in %.0f MB; the target is 200", listed, memory)
 		}
-		b.ReportMetric(servingPeak(b, p), "peak-MB-after-listing")
+		b.ReportMetric(memoryOf(b, p.PID(), peakResident), "peak-MB-after-listing")
 		p.Kill()
 	}
 }

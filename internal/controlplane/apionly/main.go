@@ -22,7 +22,9 @@ func main() {
 		fmt.Fprintln(os.Stderr, "usage: apionly DATA_DIR")
 		os.Exit(2)
 	}
-	debug.SetGCPercent(300) // tests are short of processor time, not of memory
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(300) // tests are short of processor time, not of memory
+	}
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		_ = os.RemoveAll(os.Args[1])

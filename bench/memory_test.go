@@ -1,0 +1,80 @@
+package bench
+
+import (
+	"bufio"
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"testing"
+	"time"
+
+	"sluice.dev/sluice/internal/testkit"
+	"sluice.dev/sluice/internal/testkit/measure"
+	"sluice.dev/sluice/internal/testkit/sluicetest"
+)
+
+// memoryFigure is a line of /proc/PID/status. Both count mapped files too.
+type memoryFigure string
+
+const (
+	resident     memoryFigure = "VmRSS"
+	peakResident memoryFigure = "VmHWM"
+)
+
+// memoryOf is in MB.
+func memoryOf(b *testing.B, pid int, figure memoryFigure) float64 {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	if err != nil {
+		testkit.Skip(b, "needs /proc")
+	}
+	kibibytes, err := strconv.ParseFloat(string(regexp.MustCompile(string(figure) + `:\s*(\d+)`).FindSubmatch(status)[1]), 64)
+	testkit.Must(b, err)
+	return kibibytes * 1024 / 1e6
+}
+
+// startAPIAlone runs the API server and etcd with none of Sluice's kinds or controllers.
+func startAPIAlone(b *testing.B, env ...string) (pid int, stop func()) {
+	cmd := exec.CommandContext(b.Context(), testkit.Binary(b, "internal/controlplane/apionly"), b.TempDir())
+	cmd.Env = append(os.Environ(), env...)
+	lifeline, err := cmd.StdinPipe()
+	testkit.Must(b, err)
+	output, err := cmd.StdoutPipe()
+	testkit.Must(b, err)
+	testkit.Must(b, cmd.Start())
+	_, err = bufio.NewReader(output).ReadString('\n')
+	testkit.Must(b, err)
+	return cmd.Process.Pid, func() {
+		testkit.Must(b, lifeline.Close())
+		testkit.Must(b, cmd.Wait())
+	}
+}
+
+// BenchmarkIdleMemory takes the most that each side has resident from 5 to 15 seconds after both are ready.
+func BenchmarkIdleMemory(b *testing.B) {
+	const (
+		defaultCollector  = "GOGC=100"
+		settling, watched = 5, 10
+		referenceMB       = 360
+	)
+	var alone, whole measure.Samples
+	for b.Loop() {
+		api, stopAPI := startAPIAlone(b, defaultCollector)
+		cli := sluicetest.New(b)
+		cli.Env = []string{defaultCollector}
+		plane := cli.Up()
+		var apiMB, planeMB float64
+		for second := range settling + watched {
+			if time.Sleep(time.Second); second >= settling {
+				apiMB, planeMB = max(apiMB, memoryOf(b, api, resident)), max(planeMB, memoryOf(b, plane.PID(), resident))
+			}
+		}
+		alone, whole = append(alone, apiMB), append(whole, planeMB)
+		stopAPI()
+		plane.Kill()
+	}
+	measure.Report(b, "api-alone-MB", alone)
+	measure.AtMost(b, "idle-MB", whole, 1.25*referenceMB)
+	measure.AtMost(b, "x-api-alone", whole.Over(alone), 1.25)
+}
