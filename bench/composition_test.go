@@ -23,6 +23,7 @@ import (
 	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/datadir"
 	"sluice.dev/sluice/internal/testkit"
+	"sluice.dev/sluice/internal/testkit/measure"
 	"sluice.dev/sluice/internal/testkit/sluicetest"
 )
 
@@ -159,52 +160,37 @@ func (c *composer) repair(namespace, name string) time.Duration {
 	return time.Since(start)
 }
 
-// reportMedian reports the median of times under a name, and returns it.
-func (c *composer) reportMedian(name string, times []time.Duration) float64 {
-	slices.Sort(times)
-	milliseconds := times[len(times)/2].Seconds() * 1000
-	c.b.ReportMetric(0, "ns/op")
-	c.b.ReportMetric(milliseconds, name+"-ms")
-	return milliseconds
-}
-
-func (c *composer) expectAtMost(name string, got, target float64) {
-	if c.b.ReportMetric(got, name); got > target {
-		c.b.Errorf("missed: %s is %.2f, and the target is at most %v", name, got, target)
-	}
-}
-
 // BenchmarkComposition500 applies 500 ConfigMaps to a new namespace, in turns with kubectl.
 func BenchmarkComposition500(b *testing.B) {
 	kubectl := testkit.Program(b, "kubectl")
 	c := newComposer(b)
 	set, cacheDir := c.commit("app", 1, 500), b.TempDir()
-	var ours, theirs []time.Duration
-	for b.Loop() {
+	var ours, theirs measure.Samples
+	for range turns(b) {
 		cmd := exec.Command(kubectl, "--kubeconfig", c.cli.DataDir.Path(datadir.Kubeconfig), "--cache-dir", cacheDir,
 			"--namespace", c.plane.NewNamespace(), "apply", "--server-side", "-f", filepath.Join(c.repo.Dir, set.folders[0]))
 		start := time.Now()
 		if output, err := cmd.CombinedOutput(); err != nil {
 			b.Fatalf("kubectl: %v\n%s", err, output)
 		}
-		theirs = append(theirs, time.Since(start))
-		ours = append(ours, c.deploy(c.plane.NewNamespace(), set))
+		theirs.Add(time.Since(start))
+		ours.Add(c.deploy(c.plane.NewNamespace(), set))
 	}
-	sluice, peer := c.reportMedian("sluice", ours), c.reportMedian("kubectl", theirs)
-	b.Logf("sluice %v, kubectl %v", ours, theirs)
-	c.expectAtMost("sluice/kubectl", sluice/peer, 0.5)
+	measure.Report(b, "sluice-ms", ours)
+	measure.Report(b, "kubectl-ms", theirs)
+	measure.AtMost(b, "sluice/kubectl", ours.Over(theirs), 0.5)
 }
 
 // BenchmarkCompositionDrift repairs one of 500 ConfigMaps.
 func BenchmarkCompositionDrift(b *testing.B) {
 	c := newComposer(b)
 	c.deploy("default", c.commit("app", 1, 500))
-	var times []time.Duration
-	for b.Loop() {
-		times = append(times, c.repair("default", fmt.Sprint("app0-", len(times)%500)))
+	var times measure.Samples
+	for turn := range turns(b) {
+		times.Add(c.repair("default", fmt.Sprint("app0-", turn%500)))
 	}
-	c.reportMedian("median", times)
-	c.expectAtMost("slowest-ms", slices.Max(times).Seconds()*1000, 250)
+	measure.Report(b, "median-ms", times)
+	measure.AtMost(b, "slowest-ms", measure.Samples{slices.Max(times)}, 250)
 }
 
 // BenchmarkComposition10000 compares one Composition of 10,000 objects with one of 1,000.
@@ -212,31 +198,32 @@ func BenchmarkComposition10000(b *testing.B) {
 	c := newComposer(b)
 	small, large := c.commit("small", 1, 1000), c.commit("large", 1, 10_000)
 	c.deploy(c.plane.NewNamespace(), small)
-	var smallTimes, largeTimes []time.Duration
+	var smallTimes, largeTimes measure.Samples
 	for b.Loop() {
-		smallTimes = append(smallTimes, c.deploy(c.plane.NewNamespace(), small))
-		largeTimes = append(largeTimes, c.deploy(c.plane.NewNamespace(), large))
+		smallTimes.Add(c.deploy(c.plane.NewNamespace(), small))
+		largeTimes.Add(c.deploy(c.plane.NewNamespace(), large))
 	}
-	b.Logf("1,000: %v, 10,000: %v", smallTimes, largeTimes)
-	c.expectAtMost("10000/1000", c.reportMedian("10000", largeTimes)/c.reportMedian("1000", smallTimes), 12)
+	measure.Report(b, "10000-ms", largeTimes)
+	measure.AtMost(b, "10000/1000", largeTimes.Over(smallTimes), 12)
 }
 
 // BenchmarkCompositionFleet compares 1,000 Compositions of 4 objects with sixteen bare clients that apply as many objects.
 func BenchmarkCompositionFleet(b *testing.B) {
 	c := newComposer(b)
 	set := c.commit("app", 1000, 4)
-	var ours, floor []time.Duration
+	var ours, floor measure.Samples
 	for b.Loop() {
 		namespace, start := c.plane.NewNamespace(), time.Now()
 		testkit.Must(b, sixteenAtOnce(4000, func(i int) error {
 			object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprint("bare-", i)}}
 			return c.plane.Client.Patch(b.Context(), object, client.RawPatch(types.ApplyYAMLPatchType, []byte(benchConfigMap(object.Name))), client.FieldOwner("bare"))
 		}))
-		floor = append(floor, time.Since(start))
-		ours = append(ours, c.deploy(c.plane.NewNamespace(), set))
+		floor.Add(time.Since(start))
+		ours.Add(c.deploy(c.plane.NewNamespace(), set))
 	}
-	b.Logf("sluice %v, bare clients %v", ours, floor)
-	c.expectAtMost("sluice/bare", c.reportMedian("sluice", ours)/c.reportMedian("bare", floor), 5)
+	measure.Report(b, "sluice-ms", ours)
+	measure.Report(b, "bare-ms", floor)
+	measure.AtMost(b, "sluice/bare", ours.Over(floor), 5)
 }
 
 // BenchmarkCompositionAfterRestart times a new Composition just after a
@@ -247,11 +234,11 @@ func BenchmarkCompositionAfterRestart(b *testing.B) {
 	managed, fresh := c.plane.NewNamespace(), c.commit("new", 1, 4)
 	c.deploy(managed, c.commit("app", 500, 20))
 	before := c.versions(managed)
-	var idle, restarted []time.Duration
+	var idle, restarted measure.Samples
 	for b.Loop() {
-		idle = append(idle, c.deploy(c.plane.NewNamespace(), fresh))
+		idle.Add(c.deploy(c.plane.NewNamespace(), fresh))
 		c.plane = c.plane.Restart()
-		restarted = append(restarted, c.deploy(c.plane.NewNamespace(), fresh))
+		restarted.Add(c.deploy(c.plane.NewNamespace(), fresh))
 		// Once every Composition has repaired a change, all are back at work.
 		for i := range 500 {
 			c.repair(managed, fmt.Sprint("app", i, "-0"))
@@ -262,6 +249,7 @@ func BenchmarkCompositionAfterRestart(b *testing.B) {
 		}
 		before = after
 	}
-	b.Logf("idle %v, after a restart %v", idle, restarted)
-	c.expectAtMost("restarted/idle", c.reportMedian("restarted", restarted)/c.reportMedian("idle", idle), 3)
+	measure.Report(b, "idle-ms", idle)
+	measure.Report(b, "restarted-ms", restarted)
+	measure.AtMost(b, "restarted/idle", restarted.Over(idle), 3)
 }

@@ -3,8 +3,10 @@ package bench
 import (
 	"path/filepath"
 	"testing"
+	"time"
 
 	"sluice.dev/sluice/internal/testkit"
+	"sluice.dev/sluice/internal/testkit/measure"
 	"sluice.dev/sluice/internal/testkit/sluicetest"
 )
 
@@ -12,8 +14,11 @@ import (
 func BenchmarkDeliverFromCold(b *testing.B) {
 	example := filepath.Join(testkit.Root(), "examples", "greeter")
 	testkit.Binary(b, "cmd/sluice")
+	var times measure.Samples
 	for b.Loop() {
+		start := time.Now()
 		sluicetest.New(b).Expect(0, []string{"deliver", example}, "Hello, World!")
+		times.Add(time.Since(start))
 	}
-	b.ReportMetric(b.Elapsed().Seconds()/float64(b.N), "s/delivery")
+	measure.AtMost(b, "ms", times, 8000)
 }

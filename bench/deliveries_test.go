@@ -2,9 +2,9 @@ package bench
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -15,6 +15,7 @@ import (
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/testkit"
+	"sluice.dev/sluice/internal/testkit/measure"
 	"sluice.dev/sluice/internal/testkit/gittest"
 	"sluice.dev/sluice/internal/testkit/kubetest"
 	"sluice.dev/sluice/internal/testkit/sluicetest"
@@ -35,7 +36,7 @@ func followingDelivery(env *kubetest.Env, name, repository string, debounce time
 }
 
 // BenchmarkPushToBuildStart measures what Sluice adds to the debounce: from
-// the webhook for a new commit to the start of the build's first step. The target is 300 ms.
+// the webhook for a new commit to the start of the build's first step.
 func BenchmarkPushToBuildStart(b *testing.B) {
 	const debounce = 200 * time.Millisecond
 	plane, repo := sluicetest.New(b).Up(), trivialProject(b)
@@ -49,9 +50,9 @@ func BenchmarkPushToBuildStart(b *testing.B) {
 	}
 	url := delivered(repo.Git("rev-parse", "HEAD")).Status.WebhookURL
 
-	var added []time.Duration
-	for b.Loop() {
-		commit := repo.Commit("next", testkit.Files{"app/file": strconv.Itoa(len(added))})
+	var added measure.Samples
+	for turn := range turns(b) {
+		commit := repo.Commit("next", testkit.Files{"app/file": strconv.Itoa(turn)})
 		request, err := http.NewRequestWithContext(b.Context(), http.MethodPost, url, nil)
 		testkit.Must(b, err)
 		request.Header = http.Header{"X-Gitlab-Token": {"s3cret"}, "X-Gitlab-Event": {"Push Hook"}}
@@ -60,16 +61,14 @@ func BenchmarkPushToBuildStart(b *testing.B) {
 		testkit.Must(b, err)
 		testkit.Must(b, response.Body.Close())
 		run := kubetest.Get[v1.BuildRun](plane.Env, delivered(commit).Status.Source.Build)
-		added = append(added, run.Status.Jobs[0].Steps[0].StartTime.Sub(pushed)-debounce)
+		added.Add(run.Status.Jobs[0].Steps[0].StartTime.Sub(pushed) - debounce)
 	}
-	slices.Sort(added)
-	b.ReportMetric(added[len(added)/2].Seconds()*1000, "median-ms-over-debounce")
-	b.ReportMetric(added[len(added)-1].Seconds()*1000, "worst-ms-over-debounce")
+	measure.AtMost(b, "ms-over-debounce", added, 300)
 }
 
 // BenchmarkIdleDeliveries measures the whole control plane, API server
 // included, while 500 built deliveries poll 50 repositories at the default
-// interval. The target is under 10% of one core, with no status writes.
+// interval. They may write nothing.
 func BenchmarkIdleDeliveries(b *testing.B) {
 	const repositories, each, window = 50, 10, 20 * time.Second
 	plane, server := sluicetest.New(b).Up(), gittest.Serve(b)
@@ -103,22 +102,17 @@ func BenchmarkIdleDeliveries(b *testing.B) {
 	}
 
 	before, listings, fetches, start := versions(), server.Listings.Load(), server.Fetches.Load(), time.Now()
-	var shares []float64
+	var shares measure.Samples
 	for b.Loop() {
 		shares = append(shares, cpuShare())
 	}
 	b.ReportMetric(float64(server.Listings.Load()-listings)/time.Since(start).Seconds(), "listings/s")
 	b.ReportMetric(float64(server.Fetches.Load()-fetches), "fetches")
-	var written float64
-	for name, version := range versions() {
-		if before[name] != version {
-			written++
-		}
+	if !maps.Equal(before, versions()) {
+		b.Error("idle deliveries were written")
 	}
-	slices.Sort(shares)
-	b.ReportMetric(written, "deliveries-written")
-	b.ReportMetric(shares[len(shares)/2], "%-of-a-core")
 	b.ReportMetric(empty, "%-of-a-core-when-empty")
+	measure.AtMost(b, "%-of-a-core", shares, 10)
 }
 
 // processorTime reads what a process and its finished children have used, from Linux's /proc.

@@ -22,6 +22,7 @@ import (
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/testkit"
+	"sluice.dev/sluice/internal/testkit/measure"
 	"sluice.dev/sluice/internal/testkit/sluicetest"
 )
 
@@ -80,30 +81,23 @@ func (p *policyPlane) awaitAllows(count int) (writes int) {
 
 // BenchmarkPolicyVerdict times create to verdict, in turns with one plain write to the same API server.
 func BenchmarkPolicyVerdict(b *testing.B) {
-	const target = 25
 	plane := startPolicyPlane(b, "")
 	testkit.Must(b, plane.submit("first")) // brings the engine about
 	plane.awaitAllows(1)
-	var writes, verdicts []time.Duration
-	for b.Loop() {
-		name := fmt.Sprint("run-", len(verdicts))
+	var writes, verdicts measure.Samples
+	for turn := range turns(b) {
+		name := fmt.Sprint("run-", turn)
 		start := time.Now()
 		plane.Create(&corev1.ConfigMap{ObjectMeta: plane.Meta(name), Data: map[string]string{"a": "b"}})
-		writes, start = append(writes, time.Since(start)), time.Now()
+		writes.Add(time.Since(start))
+		start = time.Now()
 		testkit.Must(b, plane.submit(name))
 		plane.awaitAllows(1)
-		verdicts = append(verdicts, time.Since(start))
+		verdicts.Add(time.Since(start))
 	}
-	slices.Sort(writes)
-	slices.Sort(verdicts)
-	write, verdict := writes[len(writes)/2].Seconds(), verdicts[len(verdicts)/2].Seconds()
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(write*1000, "write-ms")
-	b.ReportMetric(verdict*1000, "verdict-ms")
-	b.ReportMetric(verdicts[len(verdicts)*9/10].Seconds()*1000, "verdict-p90-ms")
-	if b.ReportMetric(verdict/write, "verdict/write"); verdict/write > target {
-		b.Errorf("missed: a verdict takes %.1f ms, which is %.1f plain writes, and the target is %d", verdict*1000, verdict/write, target)
-	}
+	measure.Report(b, "write-ms", writes)
+	measure.Report(b, "verdict-ms", verdicts)
+	measure.AtMost(b, "verdict/write", verdicts.Over(writes), 25)
 }
 
 // BenchmarkPolicyBurst creates 1,000 runs at once on an engine with the default

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,6 +15,7 @@ import (
 	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/examples"
 	"sluice.dev/sluice/internal/testkit"
+	"sluice.dev/sluice/internal/testkit/measure"
 	"sluice.dev/sluice/internal/testkit/kubetest"
 	"sluice.dev/sluice/internal/testkit/sluicetest"
 )
@@ -24,7 +24,6 @@ import (
 // that a commit is seen until the workflow gives its answer. The overhead is
 // that time less the debounce and the steps of the build and the gate.
 func BenchmarkCommitToAnswer(b *testing.B) {
-	const target = time.Second
 	repo := testkit.NewRepo(b)
 	project, err := examples.Greeter()
 	testkit.Must(b, err)
@@ -37,9 +36,9 @@ func BenchmarkCommitToAnswer(b *testing.B) {
 	awaitDelivered(env, revision)
 	url := kubetest.Get[v1.ServerlessWorkflow](env, "greeter").Status.Address.URL
 
-	var totals, overheads []time.Duration
-	for b.Loop() {
-		word := fmt.Sprintf("Hello%d,", len(totals))
+	var totals, overheads measure.Samples
+	for turn := range turns(b) {
+		word := fmt.Sprintf("Hello%d,", turn)
 		revision = repo.Commit(word, testkit.Files{"app/greetings.txt": "en=" + word + "\n"})
 		kubetest.Edit(env, "greeter", func(d *v1.ProjectDelivery) { metav1.SetMetaDataAnnotation(&d.ObjectMeta, v1.PollAnnotation, revision) })
 		seen := kubetest.Await(env, "greeter", func(d *v1.ProjectDelivery) bool { return d.Status.Continuous.CandidateRevision == revision })
@@ -52,18 +51,11 @@ func BenchmarkCommitToAnswer(b *testing.B) {
 		for _, verdict := range release.Status.Stages[0].Verdicts {
 			steps += timeInSteps(kubetest.Get[v1.PolicyWorkflowRun](env, verdict.Run).RunStatus())
 		}
-		totals, overheads = append(totals, total), append(overheads, total-debounce-steps)
+		totals.Add(total)
+		overheads.Add(total - debounce - steps)
 	}
-	slices.Sort(totals)
-	slices.Sort(overheads)
-	median := overheads[len(overheads)/2]
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(totals[len(totals)/2].Seconds()*1000, "total-ms")
-	b.ReportMetric(median.Seconds()*1000, "overhead-ms")
-	b.ReportMetric(slices.Max(overheads).Seconds()*1000, "worst-overhead-ms")
-	if median > target {
-		b.Errorf("the median overhead is %v; the target is %v", median, target)
-	}
+	measure.Report(b, "total-ms", totals)
+	measure.AtMost(b, "overhead-ms", overheads, 1000)
 }
 
 func awaitDelivered(env *kubetest.Env, revision string) *v1.Release {

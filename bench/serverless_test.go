@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -20,6 +19,7 @@ import (
 	"sluice.dev/sluice/internal/flow/flowtest"
 	"sluice.dev/sluice/internal/limits"
 	"sluice.dev/sluice/internal/testkit"
+	"sluice.dev/sluice/internal/testkit/measure"
 )
 
 const greetingFlow = `
@@ -77,7 +77,7 @@ func postMany(b *testing.B, url string, connections, each int) time.Duration {
 // BenchmarkServerlessThroughput loads a workflow and a bare JSON echo in turns,
 // so that a change in the machine's load affects both alike.
 func BenchmarkServerlessThroughput(b *testing.B) {
-	const connections, each, turns = 16, 250, 10
+	const connections, each = 16, 250
 	definition, problems := flow.Load(b.Context(), flow.MapFS(map[string][]byte{"w.sw.yaml": []byte(greetingFlow)}), "w.sw.yaml", limits.Default())
 	testkit.Must(b, problems.Err())
 	instances, err := flow.OpenEmbedded(filepath.Join(b.TempDir(), "instances.db"))
@@ -98,59 +98,49 @@ func BenchmarkServerlessThroughput(b *testing.B) {
 	}))
 	defer echo.Close()
 
-	var workflowTime, echoTime time.Duration
-	for b.Loop() {
-		for range turns {
-			workflowTime += postMany(b, workflow.URL, connections, each)
-			echoTime += postMany(b, echo.URL, connections, each)
-		}
+	var workflowRates, echoRates measure.Samples
+	for range turns(b) {
+		workflowRates = append(workflowRates, connections*each/postMany(b, workflow.URL, connections, each).Seconds())
+		echoRates = append(echoRates, connections*each/postMany(b, echo.URL, connections, each).Seconds())
 	}
-	requests, share := float64(b.N*turns*connections*each), echoTime.Seconds()/workflowTime.Seconds()
-	b.ReportMetric(requests/workflowTime.Seconds(), "workflow-req/s")
-	b.ReportMetric(requests/echoTime.Seconds(), "echo-req/s")
-	b.ReportMetric(100*share, "%-of-echo")
-	if share < 0.5 {
-		b.Errorf("the workflow serves %.0f%% of the echo's requests; the target is 50%%", 100*share)
-	}
+	measure.Report(b, "workflow-req/s", workflowRates)
+	measure.Report(b, "echo-req/s", echoRates)
+	measure.AtLeast(b, "workflow/echo", workflowRates.Over(echoRates), 0.5)
 }
 
 // BenchmarkServerlessStart times sluice-runtime from its launch to a workflow's first answer.
 func BenchmarkServerlessStart(b *testing.B) {
 	dir := testkit.WriteFiles(b, b.TempDir(), testkit.Files{"w.sw.yaml": greetingFlow})
 	testkit.Binary(b, "cmd/sluice-runtime")
-	var times []time.Duration
-	var memory float64
-	for b.Loop() {
-		for range 11 {
-			started := time.Now()
-			p := flowtest.Serve(b, nil, dir)
-			p.Do("POST /w", `{}`).Is(http.StatusCreated)
-			times, memory = append(times, time.Since(started)), max(memory, memoryOf(b, p.PID(), peakResident))
-			p.Kill()
-		}
+	var times, memory measure.Samples
+	for range turns(b) {
+		started := time.Now()
+		p := flowtest.Serve(b, nil, dir)
+		p.Do("POST /w", `{}`).Is(http.StatusCreated)
+		times.Add(time.Since(started))
+		memory = append(memory, measure.PeakMB(b, p.PID()))
+		p.Kill()
 	}
-	slices.Sort(times)
-	b.ReportMetric(times[len(times)/2].Seconds()*1000, "median-ms")
-	b.ReportMetric(memory, "idle-MB")
-	if memory >= 40 {
-		b.Errorf("it idles at %.0f MB; the target is 40", memory)
-	}
+	measure.AtMost(b, "ms", times, 100)
+	measure.AtMost(b, "idle-MB", memory, 40)
 }
 
 // BenchmarkServerlessWaiting leaves 100,000 instances waiting for an event, each with a timer.
 func BenchmarkServerlessWaiting(b *testing.B) {
 	const connections, each = 250, 400
 	dir := testkit.WriteFiles(b, b.TempDir(), testkit.Files{"w.sw.yaml": waitingFlow})
+	var rates, waiting, listing measure.Samples
 	for b.Loop() {
 		p := flowtest.Serve(b, nil, dir)
-		took := postMany(b, p.URL, connections, each)
-		memory := memoryOf(b, p.PID(), peakResident)
-		b.ReportMetric(connections*each/took.Seconds(), "durable-starts/s")
-		b.ReportMetric(memory, "peak-MB")
-		if listed := strings.Count(p.Do("GET /w", "").Text, `"id"`); listed != connections*each || memory >= 200 {
-			b.Errorf("%d instances wait in %.0f MB; the target is 200", listed, memory)
+		rates = append(rates, connections*each/postMany(b, p.URL, connections, each).Seconds())
+		waiting = append(waiting, measure.PeakMB(b, p.PID()))
+		if listed := strings.Count(p.Do("GET /w", "").Text, `"id"`); listed != connections*each {
+			b.Errorf("%d instances wait, of %d that were started", listed, connections*each)
 		}
-		b.ReportMetric(memoryOf(b, p.PID(), peakResident), "peak-MB-after-listing")
+		listing = append(listing, measure.PeakMB(b, p.PID()))
 		p.Kill()
 	}
+	measure.Report(b, "durable-starts/s", rates)
+	measure.Report(b, "peak-MB-after-listing", listing)
+	measure.AtMost(b, "peak-MB", waiting, 200)
 }
