@@ -29,6 +29,11 @@ const (
 
 var abbreviatedHash = regexp.MustCompile(`^[0-9a-fA-F]{4,39}$`)
 
+// IsFullHash reports whether a revision is written as Fetch returns it.
+func IsFullHash(revision string) bool {
+	return plumbing.IsHash(revision) && revision == strings.ToLower(revision)
+}
+
 // Fetch brings a revision into the mirror and returns its commit's full hash.
 // It makes no request for a full hash that the mirror has.
 func (m *Mirror) Fetch(ctx context.Context, revision string) (string, error) {

@@ -7,7 +7,6 @@ import (
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/apply/live"
-	"sluice.dev/sluice/internal/executor"
 )
 
 // dispatch records a new in-flight synthesis if one is due and may start.
@@ -92,11 +91,18 @@ func (p *pass) prepareRun(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	// A rollback runs no program, and should not wait behind those that do.
-	if p.queued = spec.PinnedPlan == nil && !p.slots.enter(p.key); p.queued {
+	if p.queued = spec.PinnedPlan == nil && !p.takeSlot(); p.queued {
 		return false, nil
 	}
 	p.prepared = &job{reconciler: p.reconciler, composition: p.composition.DeepCopy(), synthesizer: p.facts.synthesizer, own: own, target: target}
 	return true, nil
+}
+
+func (p *pass) takeSlot() bool {
+	if p.isBuiltin() {
+		return p.slots.enterWithin(p.key, patience)
+	}
+	return p.slots.enter(p.key)
 }
 
 func (p *pass) freeSlot() {
@@ -106,48 +112,3 @@ func (p *pass) freeSlot() {
 }
 
 func isLive(synthesis *v1.Synthesis) bool { return synthesis != nil && synthesis.Canceled == nil }
-
-// run is a synthesis that is working apart from the passes.
-type run struct {
-	uuid   string
-	image  string
-	cancel context.CancelFunc
-	// done is closed once outcome is set.
-	done    chan struct{}
-	outcome outcome
-}
-
-// startRun makes the running synthesis match the stored status.
-func (p *pass) startRun() {
-	inFlight := p.stored.Status.InFlightSynthesis
-	if p.run != nil && (!isLive(inFlight) || p.run.uuid != inFlight.UUID) {
-		p.stopRun()
-	}
-	if p.run != nil || p.prepared == nil || !isLive(inFlight) {
-		return
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.lifetime.Err() != nil {
-		return
-	}
-	owner := executor.Owner{Kind: "Composition", Namespace: p.key.Namespace, Name: p.key.Name, UID: string(p.stored.UID), Occasion: inFlight.UUID}
-	ctx, cancel := context.WithCancel(executor.WithOwner(p.lifetime, owner))
-	work, key := p.prepared, p.key
-	started := &run{uuid: inFlight.UUID, image: imageOf(work.synthesizer), cancel: cancel, done: make(chan struct{})}
-	p.run = started
-	p.running.Go(func() {
-		defer cancel()
-		if started.outcome = work.do(ctx); ctx.Err() == nil {
-			close(started.done)
-			work.wake(key)
-		}
-	})
-}
-
-func imageOf(synthesizer *v1.Synthesizer) string {
-	if synthesizer == nil {
-		return ""
-	}
-	return synthesizer.Spec.Image
-}

@@ -92,7 +92,9 @@ func (j *job) gather(ctx context.Context) ([]v1.InputRevision, error) {
 	if j.source = j.composition.Spec.Source.Checkout(); j.source == nil {
 		return revisions, nil
 	}
-	if j.mirror, err = gitsource.Open(ctx, j.uncached, j.Mirrors, j.composition.Namespace, *j.source); err == nil {
+	j.mirror, err = gitsource.Open(ctx, j.uncached, j.Mirrors, j.composition.Namespace, *j.source)
+	// Built-in syntheses of one commit share a checkout, which fetches it once for them all.
+	if err == nil && (j.synthesizer.Spec.Builtin == "" || !source.IsFullHash(j.source.Revision)) {
 		j.source.Revision, err = j.mirror.Fetch(ctx, j.source.Revision)
 	}
 	if err != nil {

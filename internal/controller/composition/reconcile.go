@@ -69,6 +69,7 @@ func atRest(composition *v1.Composition) bool {
 
 func (p *pass) finish() {
 	p.warmups.leave(p.key)
+	p.stopRunUnless(p.stored.Status.InFlightSynthesis)
 	p.freeSlot()
 	p.sweepViews()
 }
@@ -95,7 +96,11 @@ func (p *pass) converge(ctx context.Context) error {
 	p.try(p.collect(ctx))
 	p.try(p.admit(ctx))
 	p.try(p.dispatch(ctx))
-	// A synthesis starts, and a plan is applied, only once the status that calls for it is stored.
+	if p.runAhead() {
+		p.try(p.collect(ctx))
+		p.try(p.admit(ctx))
+	}
+	// A program starts, and a plan is applied, only once the status that calls for it is stored.
 	if p.intentChanged() {
 		if err := p.save(ctx); err != nil {
 			return err
@@ -103,7 +108,7 @@ func (p *pass) converge(ctx context.Context) error {
 		p.freeSlot()
 		p.try(p.releasePlans(ctx))
 	}
-	p.startRun()
+	p.startRun(p.stored.Status.InFlightSynthesis)
 	p.try(p.enforce(ctx))
 	p.try(p.review(ctx))
 	if err := p.save(ctx); err != nil {
@@ -122,6 +127,7 @@ func (p *pass) try(err error) {
 func (p *pass) intentChanged() bool {
 	before := &p.stored.Status
 	return uuidOf(before.InFlightSynthesis) != uuidOf(p.status.InFlightSynthesis) ||
+		uuidOf(before.CurrentSynthesis) != uuidOf(p.status.CurrentSynthesis) ||
 		appliedDigest(before) != appliedDigest(p.status) ||
 		p.status.Applied != nil && !equalPointees(before.Applied.Cluster, p.status.Applied.Cluster)
 }

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -65,7 +66,7 @@ type reconciler struct {
 	// lifetime ends with the manager, and with it all watches and syntheses.
 	lifetime context.Context
 	running  sync.WaitGroup
-	queue    workqueue.TypedRateLimitingInterface[reconcile.Request]
+	queue    priorityqueue.PriorityQueue[reconcile.Request]
 
 	api       client.Client
 	uncached  client.Reader
@@ -108,7 +109,7 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 	}
 	compositions := builder.ControllerManagedBy(mgr).For(&v1.Composition{}).
 		WatchesRawSource(ctrlsource.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
-			r.queue = queue
+			r.queue = queue.(priorityqueue.PriorityQueue[reconcile.Request])
 			return nil
 		})).
 		Watches(&v1.Composition{}, handler.EnqueueRequestsFromMapFunc(r.followersOf)).
@@ -116,6 +117,7 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 		WatchesMetadata(&corev1.Secret{}, handler.Funcs{DeleteFunc: r.planDeleted}).
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: workers,
+			UsePriorityQueue:        new(true),
 			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](20*time.Millisecond, 10*time.Second),
 		})
 	if err := r.judge.Watch(compositions).Complete(r); err != nil {
@@ -142,7 +144,7 @@ func newReconciler(ctx context.Context, mgr manager.Manager, options Options) (*
 		claims:    newClaims(), followers: newFollowers(), rollout: &rollout{},
 		states: map[types.NamespacedName]*state{},
 	}
-	r.slots, r.warmups = newTurnstile(options.MaxSyntheses, r.wake), newTurnstile(1, r.wake)
+	r.slots, r.warmups = newTurnstile(options.MaxSyntheses, r.wakeFirst), newTurnstile(1, r.wake)
 	return r, mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
 		<-ctx.Done()
 		// Under the lock, so that no synthesis starts once we wait for them.
@@ -177,6 +179,11 @@ func addIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 
 func (r *reconciler) wake(key types.NamespacedName) {
 	r.queue.Add(reconcile.Request{NamespacedName: key})
+}
+
+// wakeFirst is for one who holds a slot, which would stand idle while the queue is long.
+func (r *reconciler) wakeFirst(key types.NamespacedName) {
+	r.queue.AddWithOpts(priorityqueue.AddOpts{Priority: new(1)}, reconcile.Request{NamespacedName: key})
 }
 
 func (r *reconciler) followersOf(_ context.Context, changed client.Object) []reconcile.Request {

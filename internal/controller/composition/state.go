@@ -75,10 +75,3 @@ func (s *state) newest(cached *v1.Composition) *v1.Composition {
 	}
 	return cached
 }
-
-func (s *state) stopRun() {
-	if s.run != nil {
-		s.run.cancel()
-		s.run = nil
-	}
-}

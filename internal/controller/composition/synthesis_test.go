@@ -299,6 +299,24 @@ func TestSlotsAreLimitedAndFreedByDeletionAndByTimeoutWithNoSynthesizer(t *testi
 	w.ready()
 }
 
+func TestABuiltinSynthesisThatCannotBeRecordedAppliesNothingAndKeepsNoSlot(t *testing.T) {
+	w := newWorld(t, func(o *Options) { o.MaxSyntheses = 1 })
+	w.refuse(http.MethodPut, "/compositions/app/status")
+	w.deploy(configMap("a", "1"))
+	testkit.Eventually(t, func() error {
+		if len(w.writes("/compositions/app/status")) < 3 {
+			return errors.New("the status write has not been retried yet")
+		}
+		return nil
+	})
+	w.expectNoWrites("configmaps")
+	w.point("other", w.commit(map[string][]string{"other": {configMap("b", "1")}}))
+	w.await("other", v1.CompositionReady)
+	w.intercept(nil)
+	w.ready()
+	w.expectValue("a", "1")
+}
+
 func TestNewerSpecDisplacesALiveSynthesisAndARestartResumesOne(t *testing.T) {
 	held, hold := newHeld()
 	w := newWorld(t, hold)
