@@ -443,6 +443,7 @@ spec:
                 format: date-time
                 type: string
             type: object
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object

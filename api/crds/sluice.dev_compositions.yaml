@@ -1758,6 +1758,7 @@ spec:
                     type: string
                 type: object
             type: object
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object

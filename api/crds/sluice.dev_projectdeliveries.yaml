@@ -1131,6 +1131,7 @@ spec:
                 description: WebhookURL is where the forge should send push webhooks.
                 type: string
             type: object
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object

@@ -1214,6 +1214,7 @@ spec:
                 format: date-time
                 type: string
             type: object
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object

@@ -55,6 +55,7 @@ type BuildRun struct {
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 	Spec              BuildRunSpec `json:"spec"`
 	// +optional
+	// +structType=atomic
 	Status BuildRunStatus `json:"status,omitzero"`
 }
 

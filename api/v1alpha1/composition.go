@@ -240,6 +240,7 @@ type Composition struct {
 	// +kubebuilder:validation:XValidation:rule="!has(self.source) || (has(self.source.repository) && has(self.source.revision))",message="source needs a repository and a revision"
 	Spec CompositionSpec `json:"spec"`
 	// +optional
+	// +structType=atomic
 	Status CompositionStatus `json:"status,omitempty"`
 }
 

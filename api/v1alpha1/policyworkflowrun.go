@@ -36,6 +36,7 @@ type PolicyWorkflowRun struct {
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 	Spec              PolicyWorkflowRunSpec `json:"spec"`
 	// +optional
+	// +structType=atomic
 	Status PolicyWorkflowRunStatus `json:"status,omitzero"`
 }
 

@@ -31,6 +31,7 @@ type ProjectDelivery struct {
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 	Spec              ProjectDeliverySpec `json:"spec"`
 	// +optional
+	// +structType=atomic
 	Status ProjectDeliveryStatus `json:"status,omitzero"`
 }
 

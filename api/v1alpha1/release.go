@@ -319,6 +319,7 @@ type Release struct {
 
 	Spec ReleaseSpec `json:"spec"`
 	// +optional
+	// +structType=atomic
 	Status ReleaseStatus `json:"status,omitzero"`
 }
 
