@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -16,6 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/datadir"
 	"sluice.dev/sluice/internal/testkit"
 	"sluice.dev/sluice/internal/testkit/kubetest"
@@ -27,12 +29,13 @@ func TestTheEmbeddedControlPlane(t *testing.T) {
 	cli := sluicetest.New(t)
 	plane := cli.Up()
 	for name, check := range map[string]func(*testing.T, *sluicetest.CLI, *kubetest.Env){
-		"kubectl accepts its kubeconfig":         kubectlWorks,
-		"it collects garbage":                    garbageIsCollected,
-		"it empties a deleted namespace":         aDeletedNamespaceIsEmptied,
-		"it needs a credential and obeys roles":  rolesAreObeyed,
-		"objects are applied, listed and waited": everydayCommandsWork,
-		"doctor names what is wrong":             doctorFindsFaults,
+		"kubectl accepts its kubeconfig":          kubectlWorks,
+		"it collects garbage":                     garbageIsCollected,
+		"it empties a deleted namespace":          aDeletedNamespaceIsEmptied,
+		"a Composition starts with its finalizer": aCompositionStartsWithItsFinalizer,
+		"it needs a credential and obeys roles":   rolesAreObeyed,
+		"objects are applied, listed and waited":  everydayCommandsWork,
+		"doctor names what is wrong":              doctorFindsFaults,
 	} {
 		t.Run(name, func(t *testing.T) {
 			own := *cli
@@ -91,10 +94,23 @@ func aDeletedNamespaceIsEmptied(_ *testing.T, cli *sluicetest.CLI, env *kubetest
 	kubetest.AwaitGone[corev1.Secret](env, "inside")
 }
 
+func aCompositionStartsWithItsFinalizer(t *testing.T, _ *sluicetest.CLI, env *kubetest.Env) {
+	composition := &v1.Composition{ObjectMeta: env.Meta("new"), Spec: v1.CompositionSpec{Synthesizer: v1.SynthesizerRef{Name: "absent"}}}
+	env.Create(composition)
+	if !slices.Equal(composition.Finalizers, []string{v1.CleanupFinalizer}) {
+		t.Errorf("it is created with the finalizers %v", composition.Finalizers)
+	}
+	testkit.Must(t, env.Client.Delete(t.Context(), composition))
+	kubetest.AwaitGone[v1.Composition](env, "new")
+}
+
 func rolesAreObeyed(t *testing.T, _ *sluicetest.CLI, env *kubetest.Env) {
-	anonymous := kubernetes.NewForConfigOrDie(rest.AnonymousClientConfig(env.Config))
-	if _, err := anonymous.CoreV1().Namespaces().List(t.Context(), metav1.ListOptions{}); !apierrors.IsUnauthorized(err) {
-		t.Errorf("a caller with no credential gets %v", err)
+	for _, token := range []string{"", "made-up"} {
+		stranger := rest.AnonymousClientConfig(env.Config)
+		stranger.BearerToken = token
+		if _, err := kubernetes.NewForConfigOrDie(stranger).CoreV1().Namespaces().List(t.Context(), metav1.ListOptions{}); !apierrors.IsUnauthorized(err) {
+			t.Errorf("a caller with the token %q gets %v", token, err)
+		}
 	}
 	config := rest.CopyConfig(env.Config)
 	config.Impersonate.UserName = "viewer"

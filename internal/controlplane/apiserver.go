@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	kubeversion "k8s.io/apimachinery/pkg/version"
+	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/server/egressselector"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -29,25 +30,27 @@ const (
 )
 
 type apiServer struct {
+	API
+	keys  *keyring
+	store *etcdstore.Store
+	// clients are closed at a stop.
+	clients *connections
+	own     *shortcut
+
 	cancel context.CancelFunc
 	done   chan struct{}
 	err    error
-	// clients are closed at a stop.
-	clients *connections
 }
 
-// startAPIServer takes no context: cancelling the API server while its start-up hooks run makes it exit the process.
-func startAPIServer(listener net.Listener, keys *keyring, store *etcdstore.Store, config *rest.Config) (*apiServer, error) {
+// start takes no context: cancelling the API server while its start-up hooks run makes it exit the process.
+func (s *apiServer) start(config *rest.Config) error {
 	ctx, cancel := context.WithCancel(context.Background())
-	server := &apiServer{cancel: cancel, done: make(chan struct{}), clients: &connections{Listener: listener}}
+	s.cancel, s.done = cancel, make(chan struct{})
 	go func() {
-		defer close(server.done)
-		server.err = serveAPI(ctx, server.clients, keys, store)
+		defer close(s.done)
+		s.err = s.serve(ctx)
 	}()
-	if err := server.awaitReady(config); err != nil {
-		return nil, err
-	}
-	return server, nil
+	return s.awaitReady(config)
 }
 
 func (s *apiServer) stop() error {
@@ -120,20 +123,20 @@ func apiServerFlags(keys *keyring) []string {
 	}
 }
 
-func serveAPI(ctx context.Context, listener net.Listener, keys *keyring, store *etcdstore.Store) error {
+func (s *apiServer) serve(ctx context.Context) error {
 	settings := options.NewServerRunOptions()
 	flags := pflag.NewFlagSet("kube-apiserver", pflag.ContinueOnError)
 	for _, set := range settings.Flags().FlagSets {
 		flags.AddFlagSet(set)
 	}
-	if err := flags.Parse(apiServerFlags(keys)); err != nil {
+	if err := flags.Parse(apiServerFlags(s.keys)); err != nil {
 		return err
 	}
-	settings.Authentication.ServiceAccounts.KeyFiles = []string{keys.serviceAccountFile}
-	settings.SecureServing.Listener = listener
-	settings.SecureServing.BindPort = listener.Addr().(*net.TCPAddr).Port
+	settings.Authentication.ServiceAccounts.KeyFiles = []string{s.keys.serviceAccountFile}
+	settings.SecureServing.Listener = s.clients
+	settings.SecureServing.BindPort = s.clients.Addr().(*net.TCPAddr).Port
 	settings.Etcd.StorageConfig.Transport.EgressLookup = func(egressselector.NetworkContext) (utilnet.DialFunc, error) {
-		return func(ctx context.Context, _, _ string) (net.Conn, error) { return store.Dial(ctx) }, nil
+		return func(ctx context.Context, _, _ string) (net.Conn, error) { return s.store.Dial(ctx) }, nil
 	}
 	if err := settings.GenericServerRunOptions.ComponentGlobalsRegistry.Set(); err != nil {
 		return err
@@ -149,7 +152,11 @@ func serveAPI(ctx context.Context, listener net.Listener, keys *keyring, store *
 	if err != nil {
 		return err
 	}
-	config.Aggregator.GenericConfig.EffectiveVersion = linkedVersion{config.Aggregator.GenericConfig.EffectiveVersion}
+	front := config.Aggregator.GenericConfig
+	front.EffectiveVersion = linkedVersion{front.EffectiveVersion}
+	front.Authentication.Authenticator = s.own.authenticator(front.Authentication.Authenticator)
+	custom := config.ApiExtensions.GenericConfig
+	custom.AdmissionControl = admission.NewChainHandler(s.Finalizers, custom.AdmissionControl)
 	completed, err := config.Complete()
 	if err != nil {
 		return err
@@ -162,6 +169,7 @@ func serveAPI(ctx context.Context, listener net.Listener, keys *keyring, store *
 	if err != nil {
 		return err
 	}
+	go s.own.serve(ctx, chain.GenericAPIServer.Handler)
 	return prepared.Run(ctx)
 }
 

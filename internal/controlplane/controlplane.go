@@ -21,13 +21,15 @@ import (
 	"sluice.dev/sluice/internal/etcdstore"
 )
 
-// controllerUser is who the process's own controllers act as, so that their writes can be told from a person's.
-const controllerUser = "system:sluice:controller"
+// API is the embedded Kubernetes API. The zero value does only what a cluster's does.
+type API struct {
+	Finalizers Finalizers
+}
 
 // Run serves the Kubernetes API for as long as use runs, and writes the
 // administrator's kubeconfig to the data folder. The context given to use ends
 // with ctx, or when the API fails. The caller holds the folder's lock.
-func Run(ctx context.Context, dir datadir.Dir, store *etcdstore.Store, use func(context.Context, *rest.Config) error) (err error) {
+func (a API) Run(ctx context.Context, dir datadir.Dir, store *etcdstore.Store, use func(context.Context, *rest.Config) error) (err error) {
 	keys, err := loadKeys(dir)
 	if err != nil {
 		return fmt.Errorf("preparing the API server's keys: %w", err)
@@ -37,12 +39,9 @@ func Run(ctx context.Context, dir datadir.Dir, store *etcdstore.Store, use func(
 		return fmt.Errorf("listening for the API server: %w", err)
 	}
 	host := "https://" + listener.Addr().String()
-	config, err := keys.clientConfig(host, controllerUser)
-	if err != nil {
-		return err
-	}
-	server, err := startAPIServer(listener, keys, store, config)
-	if err != nil {
+	server := &apiServer{API: a, keys: keys, store: store, clients: &connections{Listener: listener}, own: newShortcut()}
+	config := server.own.config(host)
+	if err := server.start(config); err != nil {
 		return fmt.Errorf("starting the API server: %w", err)
 	}
 	defer func() { err = errors.Join(err, server.stop()) }()
@@ -79,13 +78,13 @@ func listen(dir datadir.Dir) (net.Listener, error) {
 const contextName = "sluice"
 
 func writeKubeconfig(dir datadir.Dir, keys *keyring, host string) error {
-	admin, err := keys.clientConfig(host, localUser())
+	admin, err := keys.issueAdministrator(localUser())
 	if err != nil {
 		return err
 	}
 	text, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{contextName: {Server: host, CertificateAuthorityData: admin.CAData}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{contextName: {ClientCertificateData: admin.CertData, ClientKeyData: admin.KeyData}},
+		Clusters:       map[string]*clientcmdapi.Cluster{contextName: {Server: host, CertificateAuthorityData: encodeCertificate(keys.authority.Raw)}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{contextName: {ClientCertificateData: admin.certificate, ClientKeyData: admin.key}},
 		Contexts:       map[string]*clientcmdapi.Context{contextName: {Cluster: contextName, AuthInfo: contextName}},
 		CurrentContext: contextName,
 	})

@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"k8s.io/apiserver/pkg/authentication/user"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/keyutil"
 
 	"sluice.dev/sluice/internal/datadir"
@@ -111,22 +110,12 @@ func (k *keyring) issue(template *x509.Certificate, life time.Duration) (keyPair
 	return keyPair{certificate: encodeCertificate(der), key: keyPEM}, err
 }
 
-// clientConfig returns an administrator's credential, with no client-side rate limit.
-func (k *keyring) clientConfig(host, name string) (*rest.Config, error) {
-	pair, err := k.issue(&x509.Certificate{
+// issueAdministrator signs a credential with all rights.
+func (k *keyring) issueAdministrator(name string) (keyPair, error) {
+	return k.issue(&x509.Certificate{
 		Subject:     pkix.Name{CommonName: name, Organization: []string{user.SystemPrivilegedGroup}},
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 	}, certificateLife)
-	if err != nil {
-		return nil, err
-	}
-	return &rest.Config{
-		Host:               host,
-		TLSClientConfig:    rest.TLSClientConfig{CAData: encodeCertificate(k.authority.Raw), CertData: pair.certificate, KeyData: pair.key},
-		QPS:                -1,
-		DisableCompression: true,
-		WarningHandler:     rest.NoWarnings{},
-	}, nil
 }
 
 func encodeCertificate(der []byte) []byte {

@@ -40,7 +40,7 @@ func serve(dir datadir.Dir) error {
 		return err
 	}
 	defer store.Stop()
-	return controlplane.Run(context.Background(), dir, store, func(ctx context.Context, _ *rest.Config) error {
+	return controlplane.API{}.Run(context.Background(), dir, store, func(ctx context.Context, _ *rest.Config) error {
 		fmt.Println("ready")
 		<-ctx.Done()
 		return nil
