@@ -48,10 +48,36 @@ func (p pipeline) Message() string {
 	if p.heldByRelease() {
 		return p.Release.Status.Message
 	}
+	if p.failedBuild() {
+		return p.Build.Status.Message
+	}
 	if ready := meta.FindStatusCondition(p.Delivery.Status.Conditions, v1.ConditionReady); ready != nil {
 		return ready.Message
 	}
 	return p.Delivery.Status.Message
+}
+
+func (p pipeline) failedBuild() bool {
+	return p.Delivery.Status.Phase == v1.DeliveryFailed && p.Build != nil && p.Build.Status.Phase == v1.RunFailed
+}
+
+// Culprit is the first station that failed and has a page, or nil.
+func (p pipeline) Culprit() *station {
+	if i := slices.IndexFunc(p.Stations, func(s station) bool { return s.Tone == bad && s.Link != "" }); i >= 0 {
+		return &p.Stations[i]
+	}
+	return nil
+}
+
+// Remedy says what to do where Message does not.
+func (p pipeline) Remedy() string {
+	switch {
+	case p.State() == string(v1.ReleaseDenied):
+		return "Push a fix, or change the policy."
+	case p.failedBuild(), p.heldByRelease() && p.Release.Status.Phase.Finished():
+		return "Push a fix, or retry."
+	}
+	return ""
 }
 
 // station is one box of a pipeline.

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -139,6 +140,16 @@ func TestOtherPeoplesTextStaysText(t *testing.T) {
 		if response.StatusCode != http.StatusOK || strings.Contains(body, "<img") || !strings.Contains(content, "&lt;img src=x onerror=go()&gt;") || strings.Contains(body, "hunter2") {
 			t.Errorf("/%s answers %s:\n%s%.300s", path, response.Status, content, body)
 		}
+	}
+}
+
+func TestAFailureIsNotRepeatedAtTheTopOfARun(t *testing.T) {
+	run := &v1.BuildRun{Status: v1.BuildRunStatus{RunStatus: v1.RunStatus{Phase: v1.RunFailed, Message: "it broke", Annotations: map[string][]v1.RunAnnotation{
+		"error": {{Message: "it broke"}, {Message: "here", Path: "a.go", StartLine: 4}}, "warning": {{Message: "old"}},
+	}}}}
+	want := []finding{{Tone: bad, Text: "it broke"}, {Tone: bad, Place: "a.go:4", Text: "here"}, {Tone: waiting, Text: "old"}}
+	if got := findingsOf(summarize(run)); !slices.Equal(got, want) {
+		t.Errorf("got %v", got)
 	}
 }
 
