@@ -63,6 +63,7 @@ func TestEachMistakeGetsOneMessageWithItsPlace(t *testing.T) {
 		"no such choice":    {sluice("PolicyEngine", "executor: Process"), `f.yaml:5:3: spec.executor cannot be "Process"; did you mean "process"?`},
 		"rule":              {sluice("ProjectDelivery", "source:\n  repository: r\n  continuous: {ref: refs/heads/main, debounce: 1d}"), "f.yaml:7:40: spec.source.continuous.debounce: must be a positive duration"},
 		"bad name":          {strings.Replace(sluice("PolicyEngine", "{}"), "name: x", "name: My_Engine", 1), "f.yaml:3:12: metadata.name: a lowercase"},
+		"bad stage name":    {sluice("ProjectDelivery", "source: {repository: r, continuous: {ref: refs/heads/main}}\nstages: [{name: Größe, composition: {synthesizer: {name: s}}}]"), "spec.stages[0].name: use only a to z, digits and inner hyphens"},
 		"given twice":       {configMap("a") + "---\n" + configMap("a"), `f.yaml:5:1: ConfigMap "a" is given twice`},
 
 		"built-in field":    {object("apps/v1", "Deployment", "template:\n  spec:\n    containers:\n    - imagepullpolicy: Never"), `f.yaml:8:9: unknown field "imagepullpolicy" in spec.template.spec.containers[0]; did you mean "imagePullPolicy"?`},

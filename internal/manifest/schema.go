@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -155,6 +156,14 @@ func (d *definition) validate(object Object) field.ErrorList {
 	return faults
 }
 
+// patternsInWords rewords what the validator says of the kinds' patterns.
+var patternsInWords = map[string]string{
+	`should match '^[a-z0-9]([-a-z0-9]*[a-z0-9])?$'`:  "use only a to z, digits and inner hyphens",
+	`should match '^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$'`: "use only a to z, digits, and inner hyphens and dots",
+	`should match '^[^=]+$'`:                          "must not be empty or hold an equals sign",
+	`should match '^https?://[^@?#]+$'`:               "must be an http or https URL with no user, query or fragment",
+}
+
 // explain rewords a validator's error. It repeats no value but a choice from a list, since others may be secret.
 func explain(source synth.Source, fault *field.Error, kind string) yamlfile.Problem {
 	name, at := fault.Field, source.SplitFieldName(fault.Field)
@@ -166,6 +175,7 @@ func explain(source synth.Source, fault *field.Error, kind string) yamlfile.Prob
 		detail = after
 	}
 	detail, _, _ = strings.Cut(detail, " (e.g. ")
+	detail = cmp.Or(patternsInWords[detail], detail)
 	switch fault.Type {
 	case field.ErrorTypeRequired:
 		if detail == "" {
