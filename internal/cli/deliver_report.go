@@ -192,37 +192,48 @@ func (p resultPage) denial(ctx context.Context, verdict v1.GateVerdict) {
 	}
 	run, err := readIfPresent[v1.PolicyWorkflowRun](ctx, p.conn, verdict.Run)
 	if err == nil && run != nil && run.Status.Phase == v1.RunFailed {
-		p.logLines(ctx, run, &run.Status.RunStatus)
+		p.quote(p.failedOutput(ctx, run))
 	}
 	if len(verdict.Violations) == 0 {
 		p.indented(2, verdict.Message)
 	}
 }
 
+// buildFailure leaves out what the log says again.
 func (p resultPage) buildFailure(ctx context.Context, run *v1.BuildRun) {
 	status := &run.Status.RunStatus
-	p.indented(1, status.Message)
+	lines := p.failedOutput(ctx, run)
+	logged := func(message string) bool {
+		return message != "" && strings.Contains(strings.Join(lines, "\n"), message)
+	}
+	if _, step := firstFailedStep(status); !logged(step.Message) {
+		p.indented(1, status.Message)
+	}
 	for _, annotation := range status.Annotations["error"] {
-		if annotation.Path != "" {
+		if annotation.Path != "" && (!logged(annotation.Path) || !logged(annotation.Message)) {
 			p.indented(1, fmt.Sprintf("%s:%d: %s", annotation.Path, max(annotation.StartLine, 1), annotation.Message))
 		}
 	}
-	p.logLines(ctx, run, status)
+	p.quote(lines)
 }
 
-// logLines prints the end of the first failed step's own output, which the steps after it would bury.
-func (p resultPage) logLines(ctx context.Context, run supervisor.Run, status *v1.RunStatus) {
+// failedOutput is the end of the first failed step's own output, which the steps after it would bury.
+func (p resultPage) failedOutput(ctx context.Context, run supervisor.Run) (lines []string) {
+	status := run.RunStatus()
 	job, step := firstFailedStep(status)
-	var lines []string
 	err := readRunLog(ctx, p.conn, run, false, func(line runlog.Line) error {
-		if line.Attempt == int(status.Restarts)+1 && line.Job == job && line.StepName == step {
+		if line.Attempt == int(status.Restarts)+1 && line.Job == job && line.StepName == step.Name {
 			lines = append(lines[max(0, len(lines)-shownLogLines+1):], line.Text)
 		}
 		return nil
 	})
 	if err != nil {
-		lines = lastLines(status.ConsoleOutput)
+		return lastLines(status.ConsoleOutput)
 	}
+	return lines
+}
+
+func (p resultPage) quote(lines []string) {
 	if strings.Join(lines, "") != "" {
 		fmt.Fprintln(p.out)
 		for _, line := range lines {
@@ -236,17 +247,17 @@ func lastLines(console string) []string {
 	return lines[max(0, len(lines)-shownLogLines):]
 }
 
-func firstFailedStep(status *v1.RunStatus) (job, step string) {
+func firstFailedStep(status *v1.RunStatus) (job string, step v1.RunProgress) {
 	for _, job := range status.Jobs {
 		if job.Result != v1.RunResultFailure {
 			continue
 		}
 		for _, step := range job.Steps {
 			if step.Result == v1.RunResultFailure {
-				return job.Name, step.Name
+				return job.Name, step
 			}
 		}
-		return job.Name, ""
+		return job.Name, step
 	}
-	return "", ""
+	return "", step
 }

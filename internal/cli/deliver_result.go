@@ -164,7 +164,7 @@ func (w *servedWorkflow) try(ctx context.Context, conn *connection) error {
 	if workflow.Status.Condition == v1.ServerlessFailed {
 		return errors.New(workflow.Status.Reason)
 	}
-	if !kit.IsReady(workflow.Status.CommonStatus, workflow.Generation) || !strings.HasPrefix(workflow.Status.Address.URL, conn.endpoint.URL+"/") {
+	if !kit.IsReady(workflow.Status.CommonStatus, workflow.Generation) || !conn.serves(&workflow) {
 		return errNotServedYet
 	}
 	w.URL, w.Request = workflow.Status.Address.URL, workflow.Annotations[operate.SampleRequestAnnotation]

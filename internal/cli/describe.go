@@ -162,6 +162,10 @@ func (d *description) field(label string, values ...string) {
 }
 
 func (d *description) state(word, message string) {
+	if rest, repeats := strings.CutPrefix(message, strings.ToLower(word)+" "); repeats {
+		d.field("State", word+" "+rest)
+		return
+	}
 	d.field("State", strings.Trim(word+": "+message, ": "))
 }
 

@@ -8,13 +8,18 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/cli/command"
 	"sluice.dev/sluice/internal/cli/exit"
 	"sluice.dev/sluice/internal/cli/term"
+	"sluice.dev/sluice/internal/controller/kit"
 	"sluice.dev/sluice/internal/datadir"
 	"sluice.dev/sluice/internal/manifest"
 	"sluice.dev/sluice/internal/web"
@@ -47,6 +52,7 @@ Everything is kept in the data folder, which also gets a kubeconfig for kubectl.
 			}
 		}
 		plane.prepare = func(ctx context.Context, conn *connection) error {
+			conn.awaitNewAddresses(ctx)
 			return conn.applyAll(ctx, objects, newObjectReport(cmd.ErrOrStderr(), "").add)
 		}
 		ctx, stop := context.WithCancelCause(cmd.Context())
@@ -71,6 +77,25 @@ Everything is kept in the data folder, which also gets a kubeconfig for kubectl.
 		return nil
 	}
 	return cmd
+}
+
+// awaitNewAddresses keeps "ready" from being said while a workflow's status still names the port of the last start.
+func (c *connection) awaitNewAddresses(ctx context.Context) {
+	// The limit is for a workflow that this start's flags leave unserved.
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	_ = c.in(metav1.NamespaceAll).until(ctx, func() (bool, error) {
+		var workflows v1.ServerlessWorkflowList
+		err := c.List(ctx, &workflows)
+		return !slices.ContainsFunc(workflows.Items, func(workflow v1.ServerlessWorkflow) bool {
+			return kit.IsReady(workflow.Status.CommonStatus, workflow.Generation) && !c.serves(&workflow)
+		}), err
+	}, &v1.ServerlessWorkflowList{})
+}
+
+// serves reports whether a workflow's address is on this start's listener.
+func (c *connection) serves(workflow *v1.ServerlessWorkflow) bool {
+	return strings.HasPrefix(workflow.Status.Address.URL, c.endpoint.URL+"/")
 }
 
 func announceReady(cmd *cobra.Command, format command.Format, dir datadir.Dir, endpoint datadir.Endpoint) error {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,12 +14,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/jsonpath"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/cli/command"
 	"sluice.dev/sluice/internal/cli/exit"
+	"sluice.dev/sluice/internal/cli/operate"
+	"sluice.dev/sluice/internal/datadir"
 )
 
 func newWaitCommand(a *app) *cobra.Command {
@@ -32,7 +36,7 @@ func newWaitCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "wait KIND NAME... | KIND/NAME...",
 		Short: "Wait until objects reach a state",
-		Long:  "Wait until objects reach a state. A named object that does not exist yet is waited for too.",
+		Long:  "Wait until objects reach a state. A named object that does not exist yet is waited for too, and so is the embedded control plane.",
 		Example: `  sluice wait workflow/greeter
   sluice wait composition/greeter-production --for 'jsonpath={.status.simplified.status}=Denied'
   sluice wait delivery/greeter --for delete --timeout 2m`,
@@ -42,6 +46,8 @@ func newWaitCommand(a *app) *cobra.Command {
 			if err != nil {
 				return exit.Usage(err)
 			}
+			deadline := time.Now().Add(timeout)
+			a.awaitControlPlane(cmd, deadline)
 			conn, targets, err := chosen.resolve(cmd.Context(), a, args)
 			if err != nil {
 				return err
@@ -53,7 +59,7 @@ func newWaitCommand(a *app) *cobra.Command {
 			if len(objects) == 0 && condition != "delete" {
 				return errors.New("no object matches, so there is nothing to wait for; name the object to wait until it exists")
 			}
-			deadline, report := time.Now().Add(timeout), newObjectReport(cmd.OutOrStdout(), *format)
+			report := newObjectReport(cmd.OutOrStdout(), *format)
 			for _, object := range objects {
 				if err := conn.await(cmd.Context(), object, unmet, deadline); err != nil {
 					return report.finish(err)
@@ -70,6 +76,23 @@ func newWaitCommand(a *app) *cobra.Command {
 	cmd.Flags().BoolVar(&all, "all", false, "wait for every object of the kind")
 	cmd.Flags().DurationVar(&timeout, "timeout", 30*time.Second, "how long to wait; 0 checks once")
 	return cmd
+}
+
+// awaitControlPlane lets `sluice wait` follow `sluice up &` at once. If none comes, connecting says so.
+func (a *app) awaitControlPlane(cmd *cobra.Command, deadline time.Time) {
+	dir, err := datadir.Resolve(a.dataDir)
+	if err != nil || a.usesCluster() {
+		return
+	}
+	announce := sync.OnceFunc(func() { fmt.Fprintln(cmd.ErrOrStderr(), "Waiting for `sluice up`.") })
+	_ = wait.PollUntilContextTimeout(cmd.Context(), operate.Poll, time.Until(deadline), true, func(context.Context) (bool, error) {
+		_, err := dir.Running()
+		absent := errors.Is(err, datadir.ErrNotRunning)
+		if absent {
+			announce()
+		}
+		return !absent, nil
+	})
 }
 
 // name turns targets into single objects, without requiring a named one to exist.
