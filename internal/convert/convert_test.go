@@ -83,6 +83,10 @@ func TestSpecsAreCarriedOver(t *testing.T) {
 			kind: "ServerlessWorkflow",
 			want: "{" + smallFlow + ", sink: {uri: 'http://sink'}, persistence: {postgresql: {secretRef: {name: s}, jdbcUrl: 'jdbc:postgresql://db.data:6432/sonataflow?currentSchema=x'}}}",
 		},
+		"a pod template keeps its replicas and resources": {
+			from: object(sonata, "SonataFlow", "{"+smallFlow+", podTemplate: {replicas: 2, deploymentModel: kubernetes, container: {resources: {limits: {memory: 1Gi}}}}}"),
+			kind: "ServerlessWorkflow", want: "{" + smallFlow + ", podTemplate: {replicas: 2, container: {resources: {limits: {memory: 1Gi}}}}}",
+		},
 		"a mounted ConfigMap becomes files": {
 			from: "{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {in.json: '{}'}}\n---\n" +
 				object(sonata, "SonataFlow", "{"+smallFlow+", resources: {configMaps: [{configMap: {name: c}, workflowPath: specs}]}}"),
@@ -174,7 +178,9 @@ func TestWhatCannotBeCarriedOverIsRefusedByName(t *testing.T) {
 		object(policy, "PolicyTrigger", "{action: {kind: ComputeVM}}"):                                                             "no action ComputeVM",
 		object(policy, "PolicyWorkflowRun", "{workflowRef: bidder-mutuals}"):                                                       "bidder-mutuals",
 		object(sonata, "SonataFlow", "{"+smallFlow+", sink: {ref: {name: b}}}"):                                                    "spec.sink.ref cannot be converted",
-		object(sonata, "SonataFlow", "{"+smallFlow+", podTemplate: {replicas: 2}}"):                                                "spec.podTemplate cannot be converted",
+		object(sonata, "SonataFlow", "{"+smallFlow+", podTemplate: {replicas: 2, nodeSelector: {a: b}}}"):                          "spec.podTemplate.nodeSelector cannot be converted",
+		object(sonata, "SonataFlow", "{"+smallFlow+", podTemplate: {deploymentModel: knative}}"):                                   "spec.podTemplate.deploymentModel cannot be converted",
+		object(sonata, "SonataFlow", "{"+smallFlow+", podTemplate: {container: {args: [a]}}}"):                                     "spec.podTemplate.container.args cannot be converted",
 		object(sonata, "SonataFlowPlatform", "{services: {dataIndex: {enabled: true}}}"):                                           "spec.services.dataIndex cannot be converted",
 		object(sonata, "SonataFlowPlatform", "{build: {config: {timeout: 1m}, template: {timeout: 2m}}}"):                          "disagrees",
 		object(kogito, "KogitoServerlessWorkflow", "{start: A, states: [{name: A, type: inject, data: {}, transition: nowhere}]}"): "nowhere",
@@ -199,7 +205,7 @@ func TestAValueOfTheWrongShapeNeverCrashesAConversion(t *testing.T) {
 		object(kogito, "KogitoServerlessWorkflow", `{keepActive: true, conditions: [{name: a, value: b}], timeouts: [{a: b}], auth: {scheme: oauth2, properties: {basic: b}},
   secrets: [{metadata: {name: s}, data: {a: b}}], states: [{metadata: [{key: a}], defaultCondition: A, onErrors: [{end: true}]}]}`),
 		object(sonata, "SonataFlowPlatform", "{properties: {flow: [{name: a, value: b}]}, services: {dataIndex: {enabled: false}}, build: {config: {registry: {address: r}}}}"),
-		object(sonata, "SonataFlow", "{"+smallFlow+", persistence: {postgresql: {serviceRef: {name: db}}}, resources: {configMaps: [{configMap: {name: c}}]}}"),
+		object(sonata, "SonataFlow", "{"+smallFlow+", podTemplate: {container: {resources: {limits: {cpu: 1}}}}, persistence: {postgresql: {serviceRef: {name: db}}}, resources: {configMaps: [{configMap: {name: c}}]}}"),
 	} {
 		sources, problems := synth.ReadSources("f.yaml", []byte(text+"---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {a: b}}"), limits.Default())
 		testkit.Must(t, problems.Err())

@@ -28,9 +28,7 @@ const noKnative = "Sluice does not resolve Knative objects"
 
 func convertSonataFlow(c *conversion) {
 	expandShorthands(c, "spec.flow")
-	c.refuse("spec.podTemplate.container.image", "it names a Quarkus image, whose code Sluice cannot see", "remove it if spec.flow is the whole workflow")
-	c.refuse("spec.podTemplate.container.env", "a workflow takes properties, not variables", "use spec.config or spec.configFrom of a ServerlessWorkflow")
-	c.refuse("spec.podTemplate", "Sluice shapes a workflow's pods itself", "remove the field; a ServerlessWorkflow's spec.podTemplate takes replicas and container.resources")
+	convertPodTemplate(c)
 	c.refuse("spec.sink.ref", noKnative, "give the sink's address in spec.sink.uri")
 	c.refuse("spec.sources", noKnative, "remove it, and point the Trigger's subscriber at the workflow's address")
 	if isEmpty(c.get("spec.sink")) {
@@ -42,6 +40,37 @@ func convertSonataFlow(c *conversion) {
 	}
 	c.take("spec.resources.configMaps")
 	c.finish("spec.resources")
+}
+
+// convertPodTemplate keeps the replicas and the resources, and refuses every other field by its name.
+func convertPodTemplate(c *conversion) {
+	const template, container = "spec.podTemplate", "spec.podTemplate.container"
+	c.refuse(container+".image", "it names a Quarkus image, whose code Sluice cannot see", "remove it if spec.flow is the whole workflow")
+	for _, variables := range []string{".env", ".envFrom"} {
+		c.refuse(container+variables, "a workflow takes properties, not variables", "use spec.config or spec.configFrom of a ServerlessWorkflow")
+	}
+	if c.textAt(template+".deploymentModel") == "kubernetes" {
+		c.take(template + ".deploymentModel")
+	}
+	c.refuse(template+".deploymentModel", "a workflow runs as a Deployment, and never as a Knative Service", "remove it")
+	refuseAllBut := func(field string, kept ...string) {
+		if !c.is(field, yamlfile.Map) {
+			return // the schema says what is wrong with it
+		}
+		for _, entry := range slices.Clone(c.get(field).Fields) {
+			if !slices.Contains(kept, entry.Key) {
+				c.refuse(field+"."+entry.Key, "Sluice shapes a workflow's pods itself", "remove it; replicas and container.resources are carried over")
+			}
+		}
+	}
+	refuseAllBut(template, "replicas", "container")
+	refuseAllBut(container, "resources")
+	refuseAllBut(container+".resources", "requests", "limits")
+	for _, field := range []string{container + ".resources", container, template} {
+		if isEmpty(c.get(field)) {
+			c.take(field)
+		}
+	}
 }
 
 func convertPersistence(c *conversion) {
