@@ -34,7 +34,8 @@ func Main(ctx context.Context, dir string) (int, error) {
 	if url == "" || token == "" {
 		return 0, fmt.Errorf("%s and %s are not set; only the controller starts this command", URLVariable, TokenVariable)
 	}
-	if err := keepPrivate(); err != nil {
+	// Built-in actions run in this process, and the image need have no /tmp.
+	if err := errors.Join(keepPrivate(), os.Setenv("TMPDIR", dir)); err != nil {
 		return 0, err
 	}
 	if os.Getpid() == 1 {

@@ -187,10 +187,11 @@ func (w *work) installer() corev1.Container {
 func (w *work) agentContainer() corev1.Container {
 	main := w.container(w.layout.main)
 	main.Command = []string{runtimePath, "agent", "run", workDir}
-	main.Env = []corev1.EnvVar{
-		{Name: agent.URLVariable, Value: w.options.URL + Route + w.owner.Namespace + "/" + w.name},
-		w.fromSecret(agent.TokenVariable, tokenKey),
-	}
+	main.Env = []corev1.EnvVar{w.taskURL(), w.fromSecret(agent.TokenVariable, tokenKey)}
 	main.VolumeMounts = []corev1.VolumeMount{{Name: "runtime", MountPath: runtimeDir, ReadOnly: true}, {Name: "work", MountPath: workDir}}
 	return main
+}
+
+func (w *work) taskURL() corev1.EnvVar {
+	return corev1.EnvVar{Name: agent.URLVariable, Value: w.options.URL + Route + w.owner.Namespace + "/" + w.name}
 }

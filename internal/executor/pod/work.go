@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -120,7 +121,19 @@ func (w *work) start(ctx context.Context, secret *corev1.Secret) (*corev1.Pod, e
 	}
 	w.session.admit(string(secret.Data[tokenKey]))
 	w.sessions.Store(w.key(), w.session)
-	return createOrGet(ctx, w.options.API, w.pod(secret))
+	pod, err := createOrGet(ctx, w.options.API, w.pod(secret))
+	if err != nil || w.callsHere(pod) {
+		return pod, err
+	}
+	// With no Service in between, a pod knows only the address of the controller that started it.
+	if err := w.options.API.Delete(ctx, pod); client.IgnoreNotFound(err) != nil {
+		return nil, err
+	}
+	return nil, fmt.Errorf("an earlier %s calls an address that the controller no longer has, and is being replaced", pod.Name)
+}
+
+func (w *work) callsHere(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return slices.Contains(c.Env, w.taskURL()) })
 }
 
 func createOrGet[T any, P interface {
