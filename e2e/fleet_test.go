@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -20,6 +21,7 @@ import (
 	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/blob/s3"
 	"sluice.dev/sluice/internal/controller/kit"
+	"sluice.dev/sluice/internal/controller/logaccess"
 	"sluice.dev/sluice/internal/install"
 	"sluice.dev/sluice/internal/testkit"
 	"sluice.dev/sluice/internal/testkit/gittest"
@@ -30,7 +32,8 @@ import (
 // gateway serves an API server below a path, as kcp does, and can fall silent.
 type gateway struct {
 	*httptest.Server
-	silent atomic.Bool
+	// outage, while it is set, is closed when the gateway is back.
+	outage atomic.Pointer[chan struct{}]
 }
 
 func newGateway(t *testing.T, behind *rest.Config) *gateway {
@@ -44,13 +47,24 @@ func newGateway(t *testing.T, behind *rest.Config) *gateway {
 	})
 	g := &gateway{}
 	g.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if g.silent.Load() {
+		if over := g.outage.Load(); over != nil {
+			<-*over
 			panic(http.ErrAbortHandler)
 		}
 		proxy.ServeHTTP(w, r)
 	}))
 	t.Cleanup(g.Close)
 	return g
+}
+
+// fallSilent drops the open connections, and leaves requests unanswered until resume is called.
+func (g *gateway) fallSilent(t *testing.T) (resume func()) {
+	over := make(chan struct{})
+	resume = sync.OnceFunc(func() { g.outage.Store(nil); close(over) })
+	t.Cleanup(resume)
+	g.outage.Store(&over)
+	g.CloseClientConnections()
+	return resume
 }
 
 func kubeconfigOf(server string) string {
@@ -123,6 +137,7 @@ func TestOneControllerServesSeveralClusters(t *testing.T) {
 	c.prefixed = kubeconfigOf(c.gateway.URL + "/clusters/root:team")
 	t.Run("named by flags, while one goes down and comes back", c.namedByFlags)
 	t.Run("named by Secrets that come and go", c.namedBySecrets)
+	t.Run("while its own cluster goes down and comes back", c.homeGoesDown)
 	t.Run("with a limit on hosts", c.limitedHosts)
 	t.Run("with logs in one bucket", c.sharedBucket)
 }
@@ -133,23 +148,22 @@ func (c twoClusters) secondFile(t *testing.T) string {
 
 func (c twoClusters) namedByFlags(t *testing.T) {
 	envs := c.tenants(t, "flags")
-	c.gateway.silent.Store(true)
+	resume := c.gateway.fallSilent(t)
 	controller := startController(t, nil, "--cluster=one="+c.first.Kubeconfig, "--cluster=two="+c.secondFile(t), "--lease-duration=5s")
 	c.compose(envs[0], "one")
 	c.compose(envs[1], "two")
 	awaitWord(envs[0], "one")
-	c.gateway.silent.Store(false)
+	resume()
 	awaitWord(envs[1], "two")
 	awaitEvent(envs[1], "Composition", "Applying")
 	awaitEvent(envs[1], "Composition", "Ready")
 
-	c.gateway.silent.Store(true)
-	c.gateway.CloseClientConnections()
+	resume = c.gateway.fallSilent(t)
 	controller.AwaitOutput("lost its lease")
 	c.compose(envs[0], "still")
 	c.compose(envs[1], "back")
 	awaitWord(envs[0], "still")
-	c.gateway.silent.Store(false)
+	resume()
 	awaitWord(envs[1], "back")
 
 	envs[1].Apply(`{apiVersion: sluice.dev/v1alpha1, kind: ServerlessWorkflow, metadata: {name: app},
@@ -178,6 +192,7 @@ func (c twoClusters) namedBySecrets(t *testing.T) {
 	joined := member("two", c.prefixed)
 	c.compose(envs[1], "joined")
 	awaitWord(envs[1], "joined")
+	expectWholeLog(envs[1], c.secondFile(t))
 	controller.AwaitOutput("does not parse")
 
 	testkit.Must(t, home.Client.Delete(t.Context(), joined))
@@ -185,8 +200,40 @@ func (c twoClusters) namedBySecrets(t *testing.T) {
 	c.compose(envs[1], "left")
 	c.compose(envs[0], "home")
 	awaitWord(envs[0], "home")
+	expectWholeLog(envs[0], c.first.Kubeconfig)
 	if left := kubetest.Get[v1.Composition](envs[1], "app"); left.Status.ObservedGeneration == left.Generation {
 		t.Error("a cluster is still served after its Secret has gone")
+	}
+	closed := httptest.NewServer(nil)
+	closed.Close()
+	kubetest.Edit(home, logaccess.Signpost, func(signpost *corev1.ConfigMap) { signpost.Data["url"] = closed.URL })
+	sluicetest.New(t).Expect(0, []string{"logs", "run/talk", "--kubeconfig", c.first.Kubeconfig, "-n", "secrets"}, "20000", "only the end", "does not answer")
+}
+
+func (c twoClusters) homeGoesDown(t *testing.T) {
+	envs := c.tenants(t, "home")
+	further, home := envs[0], envs[1]
+	home.Apply("{apiVersion: v1, kind: Namespace, metadata: {name: " + install.Namespace + "}}")
+	controller := startController(t, nil, "--kubeconfig="+c.secondFile(t), "--cluster=one="+c.first.Kubeconfig, "--lease-duration=5s")
+	c.compose(home, "home")
+	awaitWord(home, "home")
+
+	resume := c.gateway.fallSilent(t)
+	controller.AwaitOutput(`"cluster":"","error":"this replica lost its lease`)
+	c.compose(home, "back")
+	c.compose(further, "still")
+	awaitWord(further, "still")
+	resume()
+	awaitWord(home, "back")
+}
+
+// expectWholeLog reads a log whose first line is too far back for the run's status.
+func expectWholeLog(env *kubetest.Env, kubeconfig string) {
+	env.Apply(`{apiVersion: sluice.dev/v1alpha1, kind: PolicyWorkflowRun, metadata: {name: talk},
+		spec: {workflow: {jobs: {j: {steps: [{run: "printf 'first-%s\\n' line; seq 20000"}]}}}}}`)
+	result := sluicetest.New(env.T).Expect(0, []string{"logs", "-f", "run/talk", "--kubeconfig", kubeconfig, "-n", env.Namespace}, "first-line", "20000")
+	if result.Stderr != "" {
+		env.T.Errorf("a whole log came with %q", result.Stderr)
 	}
 }
 

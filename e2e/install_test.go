@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/install"
@@ -27,11 +28,11 @@ func TestADryRunOfInstallPrintsManifestsThatAnAPIServerTakes(t *testing.T) {
 	}
 }
 
-func TestWithNoRuntimeImageTheControllerRunsStepsAsProcesses(t *testing.T) {
+func TestWithNoRuntimeImageTheControllerRunsStepsAsProcessesUntilItLosesItsLease(t *testing.T) {
 	t.Parallel()
 	cli, server := sluicetest.New(t), kubetest.NewServer(t)
 	env := server.Env(t)
-	cli.Start("controller", "--kubeconfig", server.Kubeconfig, "-n", env.Namespace, "--listen", "127.0.0.1:0", "--sandbox=off")
+	controller := cli.Start("controller", "--kubeconfig", server.Kubeconfig, "-n", env.Namespace, "--listen", "127.0.0.1:0", "--sandbox=off")
 	env.Apply(`
 apiVersion: sluice.dev/v1alpha1
 kind: PolicyWorkflowRun
@@ -40,6 +41,11 @@ spec:
   workflow: {jobs: {check: {outputs: {allow: "true"}, steps: [{run: "true"}]}}}
 `)
 	kubetest.Await(env, "step", func(run *v1.PolicyWorkflowRun) bool { return run.Status.Verdict == v1.VerdictAllow })
+
+	kubetest.Edit(env, install.Name, func(lease *coordinationv1.Lease) { lease.Spec.HolderIdentity = new("another") })
+	if result := controller.Wait(); result.Code != 1 || !strings.Contains(result.Stderr, "lost its lease") {
+		t.Errorf("the controller ended with %v", result)
+	}
 }
 
 func TestInstallAndControllerRefuseBadUsageBeforeTheyChangeAnything(t *testing.T) {

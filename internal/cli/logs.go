@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"slices"
 	"strings"
 
@@ -44,20 +45,20 @@ A bare name is looked for among deliveries, then builds, then policy runs.`,
 		if err != nil {
 			return err
 		}
-		show, shown, fromStatus := logPrinter(cmd.OutOrStdout(), *format), 0, false
-		err = readRunLog(cmd.Context(), conn, run, follow, func(line runlog.Line) error {
-			fromStatus = line.Attempt == 0 // a real log counts attempts from 1
+		show, shown := logPrinter(cmd.OutOrStdout(), *format), 0
+		emit := func(line runlog.Line) error {
 			if job != "" && !isOfJob(line.Job, job) {
 				return nil
 			}
 			shown++
 			return show(line)
-		})
+		}
+		err = readRunLog(cmd.Context(), conn, run, follow, emit)
+		if errors.Is(err, fs.ErrNotExist) {
+			err = emitConsole(cmd.ErrOrStderr(), run.RunStatus(), err, emit)
+		}
 		if err != nil {
 			return err
-		}
-		if fromStatus {
-			warn(cmd.ErrOrStderr(), "the whole log cannot be had; the run's status keeps only its end, and not by job")
 		}
 		return explainLog(cmd.ErrOrStderr(), run, job, shown)
 	}
@@ -68,7 +69,20 @@ func isOfJob(key, job string) bool {
 	return key == job || strings.HasPrefix(key, job+".") || strings.HasPrefix(key, job+"/")
 }
 
-// explainLog says why a log is empty or incomplete.
+// emitConsole stands in for a log that cannot be had, and says so.
+func emitConsole(stderr io.Writer, status *v1.RunStatus, cause error, emit func(runlog.Line) error) error {
+	if status.ConsoleOutput != "" || status.Phase == v1.RunRunning {
+		warn(stderr, fmt.Sprintf("only the end of a finished run's log can be shown, and not by job: %v", cause))
+	}
+	for text := range strings.Lines(status.ConsoleOutput) {
+		if err := emit(runlog.Line{Text: strings.TrimSuffix(text, "\n")}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// explainLog says why a log is empty.
 func explainLog(w io.Writer, run supervisor.Run, job string, shown int) error {
 	status := run.RunStatus()
 	var jobs []string

@@ -6,13 +6,11 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/controller/logaccess"
 	"sluice.dev/sluice/internal/controller/supervisor"
 	"sluice.dev/sluice/internal/install"
@@ -23,7 +21,8 @@ import (
 const logPause = 100 * time.Millisecond
 
 // readRunLog gives each line of a run's log to emit. With follow it goes on
-// until the run ends, and leaves run as it then is.
+// until the run ends, and leaves run as it then is. The error wraps
+// fs.ErrNotExist if the log cannot be had.
 func readRunLog(ctx context.Context, conn *connection, run supervisor.Run, follow bool, emit func(runlog.Line) error) error {
 	kind, err := conn.GroupVersionKindFor(run)
 	if err != nil {
@@ -34,10 +33,7 @@ func readRunLog(ctx context.Context, conn *connection, run supervisor.Run, follo
 		// The run is read before its log, so a finished run's log is whole.
 		last := !follow || run.RunStatus().Phase.Finished()
 		err := conn.fetchLog(ctx, id, runlog.Query{Skip: read, Follow: !last}, func(line runlog.Line) error { read++; return emit(line) })
-		switch absent := errors.Is(err, fs.ErrNotExist); {
-		case absent && last:
-			return emitConsole(run.RunStatus(), emit)
-		case err != nil && !absent, last:
+		if last || err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 		if err := conn.refreshRun(ctx, run); err != nil {
@@ -48,7 +44,7 @@ func readRunLog(ctx context.Context, conn *connection, run supervisor.Run, follo
 
 func (c *connection) fetchLog(ctx context.Context, id runlog.ID, query runlog.Query, emit func(runlog.Line) error) error {
 	if c.endpoint.URL == "" {
-		caller, err := logaccess.ThroughAPIServer(c.config, c, install.Namespace, install.ProxyName)
+		caller, err := logaccess.NewCaller(ctx, c.config, c, install.Namespace, install.ProxyName)
 		if err != nil {
 			return err
 		}
@@ -82,14 +78,4 @@ func (c *connection) refreshRun(ctx context.Context, run supervisor.Run) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-}
-
-// emitConsole stands in for a log that cannot be had.
-func emitConsole(status *v1.RunStatus, emit func(runlog.Line) error) error {
-	for text := range strings.Lines(status.ConsoleOutput) {
-		if err := emit(runlog.Line{Text: strings.TrimSuffix(text, "\n")}); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -16,6 +16,9 @@ import (
 	"time"
 )
 
+// ReadyRoute answers 200 once the listener is marked ready, unless Public has a route of exactly this pattern.
+const ReadyRoute = "/readyz"
+
 // drainTime is how long requests in progress get when the listener closes.
 const drainTime = time.Second
 
@@ -31,23 +34,9 @@ type Listener struct {
 	// Port is the one that was bound.
 	Port int
 
-	server  *http.Server
-	ready   atomic.Bool
-	replica atomic.Pointer[Replica]
+	server *http.Server
+	ready  atomic.Bool
 }
-
-// Replica is how a listener that is one of several behaves.
-type Replica struct {
-	// Own has the routes that every replica answers itself. They check their own credentials.
-	Own *http.ServeMux
-	// Following makes the listener count as ready while another replica leads.
-	Following func() bool
-	// Leader takes all other requests until the listener is marked ready.
-	Leader http.Handler
-}
-
-// Join makes the listener one of several.
-func (l *Listener) Join(replica Replica) { l.replica.Store(&replica) }
 
 // Open binds address, where port 0 picks a free one.
 func Open(address string) (*Listener, error) {
@@ -87,27 +76,18 @@ func (l *Listener) Close() {
 }
 
 func (l *Listener) route(w http.ResponseWriter, r *http.Request) {
-	ready, replica := l.ready.Load(), l.replica.Load()
-	if r.URL.Path == "/healthz" || r.URL.Path == "/readyz" && (ready || replica != nil && replica.Following()) {
+	ready := l.ready.Load()
+	_, pattern := l.Public.Handler(r)
+	if r.URL.Path == "/healthz" || r.URL.Path == ReadyRoute && ready && pattern != ReadyRoute {
 		fmt.Fprintln(w, "ok")
 		return
-	}
-	if replica != nil {
-		if _, pattern := replica.Own.Handler(r); pattern != "" {
-			replica.Own.ServeHTTP(w, r)
-			return
-		}
-		if !ready {
-			replica.Leader.ServeHTTP(w, r)
-			return
-		}
 	}
 	if !ready {
 		w.Header().Set("Retry-After", "1")
 		http.Error(w, "the control plane is starting or stopping", http.StatusServiceUnavailable)
 		return
 	}
-	if _, pattern := l.Public.Handler(r); pattern != "" {
+	if pattern != "" {
 		if pattern != DashboardRoute {
 			dropDashboardCookie(r)
 		}

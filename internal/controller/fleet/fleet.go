@@ -1,4 +1,4 @@
-// Package fleet runs the controllers for several clusters in one process. Each
+// Package fleet runs the controllers for one or several clusters in one process. Each
 // member has its own election, manager and routes, and shares nothing with another.
 package fleet
 
@@ -13,29 +13,36 @@ import (
 	"sync/atomic"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
 	"sluice.dev/sluice/internal/controller/leader"
 )
 
-// Route is where a Fleet must be mounted. A member's routes are below Route + NAME.
-const Route = "/clusters/"
+// Home is the name of the controller's own cluster.
+const Home = ""
+
+// further is the start of the routes of every member but Home.
+const further = "/clusters/"
 
 const (
 	firstPause   = time.Second
 	longestPause = 30 * time.Second
 )
 
+// Prefix is the path below which a member's routes are served.
+func Prefix(name string) string {
+	if name == Home {
+		return ""
+	}
+	return further + name
+}
+
 // Member is one cluster, for as long as this replica leads there.
 type Member struct {
 	Name   string
 	Config *rest.Config
-	// Routes are served below Route + Name once Ready has been called.
+	// Routes are served below the member's Prefix once Ready has been called.
 	Routes *http.ServeMux
 	Ready  func()
 }
@@ -62,8 +69,8 @@ type membership struct {
 	config *rest.Config
 	leave  context.CancelFunc
 	left   chan struct{}
-	// handler is nil while no replica is known to lead.
-	handler atomic.Pointer[http.Handler]
+	// term is nil between two terms.
+	term atomic.Pointer[term]
 }
 
 // New returns a Fleet with no members.
@@ -77,8 +84,19 @@ func CheckName(name string) error {
 	return nil
 }
 
-// Join serves a cluster until ctx ends or it leaves. It takes the place of a
-// member of that name once that has stopped. It does not wait.
+// ServeHome serves the controller's own cluster until ctx ends. A failure ends
+// it too, unless another cluster needs this process: the caller must then exit,
+// because after a lost lease the cluster's work may still be running.
+func (f *Fleet) ServeHome(ctx context.Context, config *rest.Config) error {
+	home := &membership{name: Home, config: config}
+	f.mu.Lock()
+	f.members[Home] = home
+	f.mu.Unlock()
+	return f.keepServing(ctx, home)
+}
+
+// Join serves a further cluster until ctx ends or it leaves. It takes the place
+// of a member of that name once that has stopped. It does not wait.
 func (f *Fleet) Join(ctx context.Context, name string, config *rest.Config) {
 	ctx, leave := context.WithCancel(ctx)
 	next := &membership{name: name, config: config, leave: leave, left: make(chan struct{})}
@@ -92,7 +110,10 @@ func (f *Fleet) Join(ctx context.Context, name string, config *rest.Config) {
 			previous.leave()
 			<-previous.left
 		}
-		f.keepServing(ctx, next)
+		if err := f.keepServing(ctx, next); err != nil {
+			slog.Error("a cluster's controllers did not stop cleanly", "cluster", name, "error", err)
+		}
+		slog.Info("no longer serving a cluster", "cluster", name)
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		if f.members[name] == next {
@@ -101,14 +122,14 @@ func (f *Fleet) Join(ctx context.Context, name string, config *rest.Config) {
 	})
 }
 
-// Leave stops serving a cluster, and leaves its objects as they are.
+// Leave stops serving a further cluster, and leaves its objects as they are.
 func (f *Fleet) Leave(name string) {
 	if member := f.member(name); member != nil {
 		member.leave()
 	}
 }
 
-// Wait returns when the contexts of all members have ended and their controllers have stopped.
+// Wait returns when the contexts of all further clusters have ended and their controllers have stopped.
 func (f *Fleet) Wait() { f.running.Wait() }
 
 func (f *Fleet) member(name string) *membership {
@@ -117,12 +138,24 @@ func (f *Fleet) member(name string) *membership {
 	return f.members[name]
 }
 
-func (f *Fleet) keepServing(ctx context.Context, m *membership) {
+func (f *Fleet) size() int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return len(f.members)
+}
+
+func (f *Fleet) keepServing(ctx context.Context, m *membership) error {
 	for pause := firstPause; ctx.Err() == nil; pause = min(2*pause, longestPause) {
-		began := time.Now()
-		err := f.serve(ctx, m)
+		began, current := time.Now(), newTerm(m.name, m.config)
+		m.term.Store(current)
+		err := current.serve(ctx, f.options)
+		m.term.Store(nil)
+		if ctx.Err() == nil && m.name == Home && f.size() == 1 {
+			return err
+		}
+		current.awaitWork()
 		if ctx.Err() != nil {
-			break
+			return ignoreCancelled(err)
 		}
 		if time.Since(began) > longestPause {
 			pause = firstPause
@@ -133,85 +166,33 @@ func (f *Fleet) keepServing(ctx context.Context, m *membership) {
 		case <-ctx.Done():
 		}
 	}
-	slog.Info("no longer serving a cluster", "cluster", m.name)
-}
-
-// serve is one term. A lost lease must not end the process, which other
-// clusters need, so the term's connection is cut instead and its work is awaited.
-func (f *Fleet) serve(ctx context.Context, m *membership) error {
-	if err := ensureNamespace(ctx, m.config, f.options.Election.Namespace); err != nil {
-		return err
-	}
-	election, err := leader.New(m.config, f.options.Election)
-	if err != nil {
-		return err
-	}
-	m.handler.Store(new(http.Handler(election)))
-
-	var over atomic.Bool
-	var working sync.Mutex
-	member := Member{Name: m.name, Config: rest.CopyConfig(m.config), Routes: http.NewServeMux()}
-	member.Config.Wrap(func(next http.RoundTripper) http.RoundTripper { return fenced{next, &over} })
-	member.Routes.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	member.Ready = func() {
-		slog.Info("leading", "cluster", m.name)
-		m.handler.Store(new(http.StripPrefix(Route+m.name, member.Routes)))
-	}
-	err = election.Run(ctx, func(ctx context.Context) error {
-		working.Lock()
-		defer working.Unlock()
-		if over.Load() {
-			return nil
-		}
-		return f.options.Lead(ctx, member)
-	})
-	over.Store(true)
-	working.Lock()
-	defer working.Unlock()
-	m.handler.Store(nil)
-	return err
-}
-
-type fenced struct {
-	next http.RoundTripper
-	over *atomic.Bool
-}
-
-func (f fenced) RoundTrip(request *http.Request) (*http.Response, error) {
-	if !f.over.Load() {
-		return f.next.RoundTrip(request)
-	}
-	if request.Body != nil {
-		_ = request.Body.Close() // a RoundTripper must, also when it fails
-	}
-	return nil, errors.New("this replica no longer leads in the cluster")
-}
-
-// ensureNamespace makes room for the Lease. An account that may not is taken to have been given the namespace.
-func ensureNamespace(ctx context.Context, config *rest.Config, name string) error {
-	core, err := corev1client.NewForConfig(config)
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, longestPause)
-	defer cancel()
-	_, err = core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
-	if err != nil && !apierrors.IsAlreadyExists(err) && !apierrors.IsForbidden(err) {
-		return fmt.Errorf("creating the namespace %s: %w", name, err)
-	}
 	return nil
+}
+
+func ignoreCancelled(err error) error {
+	if errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return err
 }
 
 // ServeHTTP passes a request to its cluster's controllers, or to the replica that runs them.
 func (f *Fleet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	name, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, Route), "/")
+	name := Home
+	if below, isFurther := strings.CutPrefix(r.URL.Path, further); isFurther {
+		name, _, _ = strings.Cut(below, "/")
+	}
 	member := f.member(name)
 	if member == nil {
-		http.Error(w, "this controller serves no cluster of that name", http.StatusNotFound)
-	} else if handler := member.handler.Load(); handler != nil {
-		(*handler).ServeHTTP(w, r)
+		http.Error(w, "this controller serves no cluster at that path", http.StatusNotFound)
+	} else if current := member.term.Load(); current != nil {
+		http.StripPrefix(Prefix(name), current).ServeHTTP(w, r)
 	} else {
-		w.Header().Set("Retry-After", "1")
-		http.Error(w, "the cluster cannot be served at the moment; see the controller's log", http.StatusServiceUnavailable)
+		unavailable(w)
 	}
+}
+
+func unavailable(w http.ResponseWriter) {
+	w.Header().Set("Retry-After", "1")
+	http.Error(w, "the cluster cannot be served at the moment; see the controller's log", http.StatusServiceUnavailable)
 }

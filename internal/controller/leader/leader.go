@@ -31,13 +31,13 @@ const (
 const forwardedHeader = "X-Sluice-Forwarded"
 
 // ErrLost means that another replica may lead by now. The work may still be
-// running, so the process must exit.
+// running, so the process must exit or cut it off.
 var ErrLost = errors.New("this replica lost its lease, and stops so that two never work at once")
 
 // Options name the Lease and this replica.
 type Options struct {
 	Namespace, Name string
-	// Address is the HOST:PORT at which the other replicas reach this one.
+	// Address is the HOST:PORT, or HOST:PORT/PATH, at which the other replicas reach this one.
 	Address string
 	// Lease is how long the others wait for a silent leader.
 	Lease time.Duration
@@ -156,7 +156,8 @@ func (e *Election) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	proxy := httputil.ReverseProxy{Transport: direct, FlushInterval: -1, ErrorHandler: unavailable, Rewrite: func(p *httputil.ProxyRequest) {
-		p.SetURL(&url.URL{Scheme: "http", Host: address})
+		host, below, _ := strings.Cut(address, "/")
+		p.SetURL(&url.URL{Scheme: "http", Host: host, Path: "/" + below})
 		p.Out.Host = p.In.Host
 		p.Out.Header.Set(forwardedHeader, "true")
 	}}

@@ -24,9 +24,9 @@ type replica struct {
 }
 
 func start(t *testing.T, env *kubetest.Env, name string) *replica {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, name) }))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.URL.Path) }))
 	t.Cleanup(server.Close)
-	election, err := leader.New(env.Config, leader.Options{Namespace: env.Namespace, Name: "lease", Address: server.Listener.Addr().String(), Lease: leader.DefaultLease})
+	election, err := leader.New(env.Config, leader.Options{Namespace: env.Namespace, Name: "lease", Address: server.Listener.Addr().String() + "/" + name, Lease: leader.DefaultLease})
 	testkit.Must(t, err)
 	ctx, stop := context.WithCancel(t.Context())
 	r := &replica{Election: election, stop: stop, leading: make(chan struct{}), finish: make(chan struct{}), ended: make(chan error, 1)}
@@ -53,7 +53,7 @@ func TestAStandbyPassesRequestsOnAndLeadsOnceTheWorkHasEnded(t *testing.T) {
 	second := start(t, env, "second")
 	testkit.Eventually(t, func() error {
 		response := httptest.NewRecorder()
-		if second.ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/", nil)); response.Body.String() != "first" || !second.Following() {
+		if second.ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/logs", nil)); response.Body.String() != "/first/logs" || !second.Following() {
 			return errors.New(response.Body.String())
 		}
 		return nil

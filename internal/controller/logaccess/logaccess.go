@@ -6,6 +6,7 @@
 package logaccess
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/subtle"
@@ -18,7 +19,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -98,17 +98,16 @@ type Caller struct {
 	URL  string
 }
 
-// ThroughAPIServer returns a Caller that reaches a Service, given as NAME:PORT, by the API server's proxy.
-func ThroughAPIServer(config *rest.Config, api client.Reader, namespace, service string) (Caller, error) {
-	server, _, err := rest.DefaultServerUrlFor(config)
-	if err != nil {
-		return Caller{}, err
-	}
-	web, err := rest.HTTPClientFor(config)
-	return Caller{API: api, HTTP: web, URL: server.JoinPath("api/v1/namespaces", namespace, "services", service, "proxy").String()}, err
+// outOfReach is a controller that does not answer. To a reader that is a log that cannot be had.
+type outOfReach struct{ cause error }
+
+func (o outOfReach) Error() string {
+	return fmt.Sprintf("the controller does not answer (%v); its --url must be one that you can reach", o.cause)
 }
 
-// Read gives a log's lines to emit. The error wraps fs.ErrNotExist if the run has no log.
+func (outOfReach) Is(target error) bool { return target == fs.ErrNotExist }
+
+// Read gives a log's lines to emit. The error wraps fs.ErrNotExist if the run has no log, or the controller is out of reach.
 func (c Caller) Read(ctx context.Context, id runlog.ID, query runlog.Query, emit func(runlog.Line) error) error {
 	for attempt := 1; ; attempt++ {
 		run, err := readRun(ctx, c.API, id)
@@ -122,7 +121,7 @@ func (c Caller) Read(ctx context.Context, id runlog.ID, query runlog.Query, emit
 		request.Header.Set(header, run.Annotations[Annotation])
 		response, err := c.HTTP.Do(request)
 		if err != nil {
-			return fmt.Errorf("asking the controller for the log: %w", err)
+			return cmp.Or[error](ctx.Err(), outOfReach{err})
 		}
 		if response.StatusCode != http.StatusPreconditionRequired || attempt == attempts {
 			return decode(response, query, emit)

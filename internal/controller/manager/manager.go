@@ -67,7 +67,7 @@ type Host struct {
 	URL string
 	// Public serves callers with no credential: signed webhooks and served workflows.
 	Public *http.ServeMux
-	// Private serves callers who have shown a credential.
+	// Private serves callers who have shown a credential. Only an embedded control plane has it.
 	Private *http.ServeMux
 }
 
