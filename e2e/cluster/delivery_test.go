@@ -5,6 +5,7 @@ package cluster_test
 import (
 	"fmt"
 	"os"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -115,6 +116,31 @@ func TestAnUnhealthyDeploymentIsRolledBack(t *testing.T) {
 	}
 }
 
+func TestAJobPushesAnImageInWhichTheNextOneRuns(t *testing.T) {
+	t.Parallel()
+	w, repo := newWorld(t), newRemote(t)
+	repo.Commit("Add the build", testkit.Files{"site/page": "packed\n", "build.yml": fmt.Sprintf(`
+on: push
+jobs:
+  pack:
+    runs-on: ubuntu-latest
+    outputs: {image: "${{ steps.push.outputs.image }}"}
+    steps:
+      - uses: actions/checkout@v4
+      - {id: push, uses: sluice/image@v1, with: {image: %q, base: %q, platform: linux/%s, files: "site:/site", insecure: true}}
+  try:
+    needs: pack
+    runs-on: ubuntu-latest
+    container: ${{ needs.pack.outputs.image }}
+    steps: [{run: 'echo "found $(cat /site/page)"'}]
+`, registry+"/"+w.Namespace+"/site", images.job, runtime.GOARCH)})
+	w.Apply(fmt.Sprintf(`{apiVersion: sluice.dev/v1alpha1, kind: ProjectDelivery, metadata: {name: app},
+		spec: {source: {repository: %q, continuous: {ref: refs/heads/main, debounce: 1ms}}, workflow: {path: build.yml}}}`, repo.url))
+	if log := w.sluice("logs", "-f", "app"); !strings.Contains(log, "found packed") {
+		t.Errorf("the build's log is\n%s", log)
+	}
+}
+
 func TestASynthesizerRunsInItsImageWithItsOverridesAndNoNetwork(t *testing.T) {
 	t.Parallel()
 	w, repo := newWorld(t), newRemote(t)
@@ -184,13 +210,17 @@ spec: {workflowRef: has-owner, source: {type: Resource, resource: {resource: ser
 	kubetest.Await(w.Env, "accounts", func(trigger *v1.PolicyTrigger) bool { return trigger.Status.Seen[v1.DefaultServiceAccount] != "" })
 }
 
-// policyRun is a run of one step.
-func policyRun(name, script string) string {
+// policyRun is a run of one job, with a step for each script.
+func policyRun(name string, scripts ...string) string {
+	var steps []string
+	for _, script := range scripts {
+		steps = append(steps, fmt.Sprintf("{run: %q}", script))
+	}
 	return fmt.Sprintf(`
 apiVersion: sluice.dev/v1alpha1
 kind: PolicyWorkflowRun
 metadata: {name: %s}
 spec:
-  workflow: {jobs: {check: {outputs: {allow: "true"}, steps: [{run: %q}]}}}
-`, name, script)
+  workflow: {jobs: {check: {outputs: {allow: "true"}, steps: [%s]}}}
+`, name, strings.Join(steps, ", "))
 }

@@ -7,13 +7,14 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"runtime"
+	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/spf13/pflag"
+	"golang.org/x/crypto/bcrypt"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -25,7 +26,6 @@ import (
 	"sluice.dev/sluice/internal/executor/executortest"
 	"sluice.dev/sluice/internal/executor/pod"
 	"sluice.dev/sluice/internal/image"
-	"sluice.dev/sluice/internal/limits"
 	"sluice.dev/sluice/internal/testkit"
 	"sluice.dev/sluice/internal/testkit/kubetest"
 )
@@ -34,20 +34,28 @@ import (
 type rig struct {
 	*world
 	*pod.Executor
-	address string
+	address, security string
+	// patience is how long a pod may find no node, or its name taken.
+	patience time.Duration
 	// actions is the folder that stands for the server of remote actions.
 	actions string
-	handler atomic.Pointer[http.Handler]
+	handler *atomic.Pointer[http.Handler]
 	// ctx is for work, and ends with the executor.
 	ctx  context.Context
 	stop context.CancelFunc
 }
 
 func newRig(t *testing.T) *rig {
-	b := &rig{world: newWorld(t), actions: t.TempDir()}
-	b.address = serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { (*b.handler.Load()).ServeHTTP(w, r) }))
+	b := &rig{world: newWorld(t), actions: t.TempDir(), security: pod.Restricted, patience: 10 * time.Second}
+	b.listen()
 	b.start()
 	return b
+}
+
+// listen takes a new address, and the earlier one leads nowhere.
+func (b *rig) listen() {
+	handler := new(atomic.Pointer[http.Handler])
+	b.handler, b.address = handler, serve(b.T, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { (*handler.Load()).ServeHTTP(w, r) }))
 }
 
 // start begins with an empty disk.
@@ -56,8 +64,8 @@ func (b *rig) start() {
 		Blobs: blob.Folder(b.T.TempDir()), ActionsURL: b.actions, ActionsDir: b.T.TempDir(),
 	}}
 	options.AddFlags(pflag.NewFlagSet("defaults", pflag.PanicOnError))
-	options.RuntimeImage, options.JobImage, options.ScheduleTimeout = images.runtime, images.job, 10*time.Second
-	options.Namespace, options.Address, options.URL = b.Namespace, b.address, "http://"+b.address
+	options.RuntimeImage, options.JobImage, options.ScheduleTimeout = images.runtime, images.job, b.patience
+	options.Namespace, options.Address, options.URL, options.Security = b.Namespace, b.address, "http://"+b.address, b.security
 	b.ctx, b.stop = context.WithCancel(executor.WithOwner(b.T.Context(), executor.Owner{Namespace: b.Namespace, Name: "work", UID: "work"}))
 	var err error
 	b.Executor, err = pod.New(b.ctx, options)
@@ -126,6 +134,44 @@ func TestAJobRunsInItsContainerBesideHealthyServices(t *testing.T) {
 	})
 }
 
+func TestAtTheBaselineLevelAJobRunsAsItsImagesUser(t *testing.T) {
+	t.Parallel()
+	run := func(b *rig) (actions.Result, string) {
+		b.stop()
+		b.security = pod.Baseline
+		b.start()
+		return b.begin("\n  only: {runs-on: ubuntu-latest, steps: [{run: 'touch /bin/mine; echo user $(id -u)'}]}")()
+	}
+	if result, _ := run(newRig(t)); !strings.Contains(result.Reason, "PodRefused") || !strings.Contains(result.Reason, `violates PodSecurity "restricted`) {
+		t.Errorf("in a restricted namespace: got %s: %s", result.Status, result.Reason)
+	}
+	b := newRig(t)
+	b.Namespace = b.newNamespace(pod.Baseline)
+	if result, log := run(b); result.Status != report.Success || !strings.Contains(log, "user 0\n") {
+		t.Errorf("got %s: %s\n%s", result.Status, result.Reason, log)
+	}
+}
+
+func TestAJobsImageIsPulledWithItsCredentials(t *testing.T) {
+	t.Parallel()
+	if os.Getenv("TESTCLUSTER_NODE_IP") == "" {
+		testkit.Skip(t, "needs a node that shares this machine's loopback")
+	}
+	hash, err := bcrypt.GenerateFromPassword([]byte("open-sesame"), bcrypt.MinCost)
+	testkit.Must(t, err)
+	b, login := newRig(t), image.Access{Username: "puller", Password: "open-sesame"}
+	private := derive(t, testkit.Registry(t, "puller:"+string(hash))+"/private", images.job, image.Config{Env: map[string]string{"FROM_IMAGE": "private"}}, login)
+	result, log := b.begin(fmt.Sprintf(`
+  only:
+    runs-on: ubuntu-latest
+    container: {image: %q, credentials: {username: puller, password: open-sesame}}
+    steps: [{run: 'test "$FROM_IMAGE" = private'}]
+`, private))()
+	if result.Status != report.Success {
+		t.Errorf("got %s: %s\n%s", result.Status, result.Reason, log)
+	}
+}
+
 func TestAPodThatCannotFinishGivesANamedReason(t *testing.T) {
 	t.Parallel()
 	for name, tc := range map[string]struct {
@@ -187,6 +233,23 @@ func TestALeaderWithAnEmptyDiskRepeatsOnlyJobsWhoseArtifactsAreLost(t *testing.T
 	}
 	if got := fmt.Sprint(seen.count("plain"), seen.count("lost"), seen.count("running")); got != "1 2 1" {
 		t.Errorf("the jobs ran %s times; want 1 2 1", got)
+	}
+}
+
+func TestALeaderAtAnotherAddressReplacesThePodThatCannotReachIt(t *testing.T) {
+	t.Parallel()
+	b, seen := newRig(t), newWitness(t, "running")
+	jobs := fmt.Sprintf("\n  only: {runs-on: ubuntu-latest, steps: [{run: %q}]}", seen.pass("running"))
+	b.patience = pod.DefaultScheduleTimeout
+	wait := b.begin(jobs)
+	seen.await("running")
+	b.stop()
+	wait()
+	seen.release("running")
+	b.listen()
+	b.start()
+	if result, log := b.begin(jobs)(); result.Status != report.Success || seen.count("running") != 2 {
+		t.Errorf("got %s after %d starts: %s\n%s", result.Status, seen.count("running"), result.Reason, log)
 	}
 }
 
@@ -255,15 +318,4 @@ func TestATokenOpensOnlyItsOwnRunsFiles(t *testing.T) {
 	}
 	seen.release("running")
 	wait()
-}
-
-// pushVariant returns the image for jobs with a script as its program.
-func pushVariant(t testing.TB, name, script string) string {
-	access := image.Access{Insecure: true}
-	pushed, err := image.Push(t.Context(), image.Request{
-		Image: registry + "/sluice-test-" + name, Base: images.job, Platform: "linux/" + runtime.GOARCH, Access: access, BaseAccess: access,
-		Config: image.Config{Entrypoint: []string{"sh", "-c", script}}, Limits: limits.Default(),
-	})
-	testkit.Must(t, err)
-	return pushed.Reference
 }

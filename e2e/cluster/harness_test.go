@@ -3,27 +3,19 @@
 // Package cluster_test tests Sluice on a real cluster, which it installs itself into. It needs:
 //
 //	KUBECONFIG            an administrator's, for a cluster with one node
-//	SLUICE_TEST_REGISTRY  HOST:PORT of a registry on plain HTTP, the same from here and from the node
+//	SLUICE_TEST_REGISTRY  IP:PORT or localhost:PORT of a registry on plain HTTP, the same from here and from the node
 //	SLUICE_TEST_HOST      an IP address of this machine that pods reach
 //
-// and git, bash, ldd and a static busybox on the PATH.
+// and git, make, bash, ldd, a static busybox, weed and docker-registry on the PATH.
 package cluster_test
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"net/http"
 	"os"
-	"os/exec"
-	"path"
 	"path/filepath"
-	"regexp"
-	"runtime"
-	"strings"
 	"sync"
 	"testing"
 
@@ -38,11 +30,8 @@ import (
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/executor/pod"
-	"sluice.dev/sluice/internal/image"
 	"sluice.dev/sluice/internal/install"
-	"sluice.dev/sluice/internal/limits"
 	"sluice.dev/sluice/internal/testkit"
-	"sluice.dev/sluice/internal/testkit/gittest"
 	"sluice.dev/sluice/internal/testkit/kubetest"
 	"sluice.dev/sluice/internal/testkit/sluicetest"
 )
@@ -53,9 +42,7 @@ var (
 	hostIP     = cmp.Or(os.Getenv("SLUICE_TEST_HOST"), os.Getenv("TESTCLUSTER_NODE_IP"))
 )
 
-// images are pushed, and Sluice is installed, once for all tests.
-var images struct{ sluice, runtime, job string }
-
+// setUp pushes the images and installs Sluice, once for all tests.
 var setUp struct {
 	sync.Once
 	done bool
@@ -85,28 +72,38 @@ func newWorld(t testing.TB) *world {
 	if !setUp.done {
 		t.Fatal("Sluice could not be installed; see the first failure")
 	}
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-", Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"}}}
-	w.Create(namespace)
-	w.Namespace = namespace.Name
+	w.Namespace = w.newNamespace(pod.Restricted)
 	w.cli.Must("install", "--kubeconfig", kubeconfig, "--tenant", w.Namespace)
-	t.Cleanup(func() {
-		if t.Failed() {
-			w.showControllerLogs()
-			return
-		}
-		testkit.Must(t, w.Client.Delete(context.Background(), namespace))
-	})
 	return w
 }
 
-// install takes further flags of the controller.
-func (w *world) install(flags ...string) {
-	w.T.Helper()
-	w.cli.Must(append([]string{
-		"install", "--kubeconfig", kubeconfig, "--image", images.sluice, "--job-image", images.job,
-		"--registry", registry, "--insecure-registry", "--volume-claim", "kept", "--",
-	}, flags...)...)
+// newNamespace enforces a Pod Security level. That of a test that fails stays, to be looked at.
+func (w *world) newNamespace(level string) string {
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-", Labels: map[string]string{"pod-security.kubernetes.io/enforce": level}}}
+	w.Create(namespace)
+	w.T.Cleanup(func() {
+		if w.T.Failed() {
+			w.showControllerLogs()
+			return
+		}
+		testkit.Must(w.T, w.Client.Delete(context.Background(), namespace))
+	})
+	return namespace.Name
 }
+
+// install is the installation that tests expect to find.
+func (w *world) install() {
+	w.T.Helper()
+	w.installWith(images.sluice, "--volume-claim", "kept")
+}
+
+func (w *world) installWith(image string, more ...string) {
+	w.T.Helper()
+	w.cli.Must(append([]string{"install", "--kubeconfig", kubeconfig, "--image", image, "--job-image", images.job, "--registry", registry, "--insecure-registry"}, more...)...)
+}
+
+// system is the controller's namespace.
+func (w *world) system() *kubetest.Env { return kubetest.Connect(w.T, w.Config, install.Namespace) }
 
 // sluice runs a command in the tenant's namespace, as the administrator.
 func (w *world) sluice(args ...string) string {
@@ -126,47 +123,6 @@ func (w *world) showControllerLogs() {
 		text, err := w.core.CoreV1().Pods(install.Namespace).GetLogs(replica.Name, &corev1.PodLogOptions{TailLines: new(int64(8))}).DoRaw(ctx)
 		w.T.Logf("end of the log of %s (%v):\n%s", replica.Name, err, text)
 	}
-}
-
-func output(t testing.TB, program string, args ...string) string {
-	t.Helper()
-	var stderr bytes.Buffer
-	command := exec.Command(program, args...)
-	command.Stderr = &stderr
-	text, err := command.Output()
-	if err != nil {
-		t.Fatalf("%s: %v\n%s", command, err, &stderr)
-	}
-	return string(text)
-}
-
-func pushImages(t testing.TB) {
-	programs := filepath.Dir(testkit.Binary(t, "cmd/sluice-runtime"))
-	references := strings.Fields(output(t, testkit.Binary(t, "internal/tools/images"), "-registry", registry, "-insecure", "-programs", programs))
-	images.runtime, images.sluice = references[0], references[1]
-
-	// The image for jobs is this machine's busybox and bash, since no other registry need be in reach.
-	root, bash, busybox := t.TempDir(), testkit.Program(t, "bash"), testkit.Program(t, "busybox")
-	files := map[string]string{"/bin/bash": bash, "/bin/busybox": busybox}
-	for _, library := range regexp.MustCompile(`/\S+`).FindAllString(output(t, "ldd", bash), -1) {
-		files[library] = library
-	}
-	for to, from := range files {
-		content, err := os.ReadFile(from)
-		testkit.Must(t, errors.Join(err, os.MkdirAll(filepath.Dir(root+to), 0o755), os.WriteFile(root+to, content, 0o755)))
-	}
-	for _, applet := range strings.Fields(output(t, busybox, "--list")) {
-		if files["/bin/"+applet] == "" {
-			testkit.Must(t, os.Symlink("busybox", root+"/bin/"+applet))
-		}
-	}
-	pushed, err := image.Push(t.Context(), image.Request{
-		Image: registry + "/sluice-test-job", Base: image.Scratch, Platform: "linux/" + runtime.GOARCH, Access: image.Access{Insecure: true},
-		Files: os.DirFS(root), Copies: []image.Copy{{From: ".", To: "/"}}, Limits: limits.Default(),
-		Config: image.Config{Env: map[string]string{"PATH": "/bin", "FROM_IMAGE": "image"}},
-	})
-	testkit.Must(t, err)
-	images.job = pushed.Reference
 }
 
 // makeVolume gives the controller a folder of the node.
@@ -197,87 +153,6 @@ spec: {accessModes: [ReadWriteMany], storageClassName: "", volumeName: sluice-te
 	kubetest.Await(w.Env, opener.Name, func(p *corev1.Pod) bool { return p.Status.Phase == corev1.PodSucceeded })
 	testkit.Must(w.T, w.Client.Delete(w.T.Context(), opener))
 }
-
-// serve makes a handler reachable from pods, and returns its HOST:PORT.
-func serve(t testing.TB, handler http.Handler) string {
-	t.Helper()
-	socket, err := net.Listen("tcp", net.JoinHostPort(hostIP, "0"))
-	testkit.Must(t, err)
-	server := &http.Server{Handler: handler}
-	go func() { _ = server.Serve(socket) }()
-	t.Cleanup(func() { _ = server.Close() })
-	return socket.Addr().String()
-}
-
-// remote is a repository that the controller can clone.
-type remote struct {
-	*testkit.Repo
-	server *gittest.Server
-	url    string
-}
-
-func newRemote(t testing.TB) remote {
-	r := remote{Repo: testkit.NewRepo(t), server: gittest.Serve(t)}
-	r.url = "http://" + serve(t, http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		if !strings.HasPrefix(path.Clean(request.URL.Path), r.Dir+"/") {
-			http.NotFound(w, request)
-			return
-		}
-		r.server.ServeHTTP(w, request)
-	})) + r.Dir
-	return r
-}
-
-// witness counts how often steps pass a point, and holds them at some.
-type witness struct {
-	t   testing.TB
-	url string
-
-	mu     sync.Mutex
-	counts map[string]int
-	gates  map[string]chan struct{}
-}
-
-func newWitness(t testing.TB, held ...string) *witness {
-	w := &witness{t: t, counts: map[string]int{}, gates: map[string]chan struct{}{}}
-	for _, point := range held {
-		w.gates[point] = make(chan struct{})
-	}
-	w.url = "http://" + serve(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		point := strings.TrimPrefix(r.URL.Path, "/")
-		w.mu.Lock()
-		w.counts[point]++
-		w.mu.Unlock()
-		if gate := w.gates[point]; gate != nil {
-			select {
-			case <-gate:
-			case <-r.Context().Done():
-			}
-		}
-	}))
-	return w
-}
-
-// pass is the shell command that passes a point.
-func (w *witness) pass(point string) string { return "wget -q -O- " + w.url + "/" + point }
-
-func (w *witness) count(point string) int {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.counts[point]
-}
-
-func (w *witness) await(point string) {
-	w.t.Helper()
-	testkit.Eventually(w.t, func() error {
-		if w.count(point) == 0 {
-			return fmt.Errorf("nothing has reached %s", point)
-		}
-		return nil
-	})
-}
-
-func (w *witness) release(point string) { close(w.gates[point]) }
 
 // awaitRelease waits for the Release of a commit to end in a phase.
 func awaitRelease(env *kubetest.Env, revision string, phase v1.ReleasePhase) (found v1.Release) {

@@ -12,7 +12,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -23,10 +22,10 @@ import (
 	registries "github.com/google/go-containerregistry/pkg/v1/remote"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
-	"sluice.dev/sluice/internal/controller/kit"
 	"sluice.dev/sluice/internal/flow/flowtest"
 	"sluice.dev/sluice/internal/testkit"
 	"sluice.dev/sluice/internal/testkit/kubetest"
@@ -272,26 +271,26 @@ func TestTheDevProfileNeedsNoBuildAndFailuresAreNamed(t *testing.T) {
 	w.awaitFlow("app", v1.ServerlessRunning, "lost with their pod")
 }
 
-// BenchmarkServerlessBuild measures from a workflow's creation to its pushed image.
-func BenchmarkServerlessBuild(b *testing.B) {
-	const target = time.Second
-	w := newWorld(b)
-	build := func(name string) time.Duration {
-		// It waits and has no database, so no pod starts and takes processor time from the next round.
-		return w.timeUntil(&v1.ServerlessBuildList{}, name, waitingFlow(name, "prod", ""), func(object client.Object) bool {
-			return kit.IsReady(object.(*v1.ServerlessBuild).Status.CommonStatus, object.GetGeneration())
-		})
+func TestADevWorkflowWithNoPodIsRestartedAndRecovers(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.Apply(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: none}, spec: {hard: {pods: "0"}}}`)
+	kubetest.Await(w.Env, "none", func(quota *corev1.ResourceQuota) bool { return len(quota.Status.Used) > 0 })
+	w.Apply(answeringFlow("app", "dev", "one", ""))
+	failed := w.awaitFlow("app", v1.ServerlessFailed, "exceeded quota")
+
+	// Restarts are five minutes apart.
+	long := fmt.Appendf(nil, `{"status": {"lastTimeRecoverAttempt": %q}}`, time.Now().Add(-time.Hour).Format(time.RFC3339))
+	testkit.Must(t, w.Client.Status().Patch(t.Context(), failed, client.RawPatch(types.MergePatchType, long)))
+	restartOf := func(d *appsv1.Deployment) string {
+		return d.Spec.Template.Annotations["kubectl.kubernetes.io/restartedAt"]
 	}
-	build("platform")
-	var times []time.Duration
-	for b.Loop() {
-		times = append(times, build(fmt.Sprint("round-", len(times))))
-	}
-	slices.Sort(times)
-	median := times[len(times)/2]
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(median.Seconds(), "build-s")
-	if median > target {
-		b.Errorf("a build takes %v; the target is %v", median, target)
+	restart := restartOf(kubetest.Await(w.Env, "app", func(d *appsv1.Deployment) bool { return restartOf(d) != "" }))
+
+	testkit.Must(t, w.Client.Delete(t.Context(), &corev1.ResourceQuota{ObjectMeta: w.Meta("none")}))
+	running := w.awaitFlow("app", v1.ServerlessRunning, "")
+	w.awaitAnswer(http.MethodPost, running.Status.Address.URL, "{}", "one")
+	if now := restartOf(kubetest.Get[appsv1.Deployment](w.Env, "app")); now != restart || running.Status.RecoverFailureAttempts != 0 {
+		t.Errorf("the restart of %s is now of %q, and %d attempts are counted", restart, now, running.Status.RecoverFailureAttempts)
 	}
 }

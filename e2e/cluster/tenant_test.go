@@ -20,8 +20,8 @@ import (
 	"sluice.dev/sluice/internal/testkit/kubetest"
 )
 
-func composition(name, spec string) string {
-	return fmt.Sprintf("apiVersion: sluice.dev/v1alpha1\nkind: Composition\nmetadata: {name: %s}\nspec: {%s}\n", name, spec)
+func object(kind, name, spec string) string {
+	return fmt.Sprintf("apiVersion: sluice.dev/v1alpha1\nkind: %s\nmetadata: {name: %s}\nspec: {%s}\n", kind, name, spec)
 }
 
 func TestATenantsFieldsReachNothingOfAnothers(t *testing.T) {
@@ -42,7 +42,7 @@ func TestATenantsFieldsReachNothingOfAnothers(t *testing.T) {
 
 	// The other tenant has the private commit in the controller's mirrors by the time that this one asks for it.
 	other.Create(&corev1.Secret{ObjectMeta: other.Meta("login"), StringData: map[string]string{"token": "open-sesame", "values.yaml": "key: open-sesame"}})
-	other.Apply(composition("private", manifests+from(private.url, closed, "plain", withLogin)))
+	other.Apply(object("Composition", "private", manifests+from(private.url, closed, "plain", withLogin)))
 	kubetest.Await(other.Env, "private", func(*corev1.ConfigMap) bool { return true })
 
 	config, _ := own.asAccount("owner", "admin")
@@ -59,16 +59,79 @@ func TestATenantsFieldsReachNothingOfAnothers(t *testing.T) {
 		"account":    {manifests + from(public.url, open, "plain", "") + ", serviceAccountName: default", "forbidden"},
 	}
 	for name, tc := range cases {
-		owner.Apply(composition(name, tc.spec))
+		owner.Apply(object("Composition", name, tc.spec))
 	}
 	for name, tc := range cases {
 		kubetest.Await(owner, name, func(c *v1.Composition) bool { return strings.Contains(c.Status.Simplified.Error, tc.want) })
 	}
+	// Only the administrator may write a Synthesizer.
+	own.Apply(fmt.Sprintf(`{apiVersion: sluice.dev/v1alpha1, kind: Synthesizer, metadata: {name: %s},
+		spec: {command: [cat], refs: [{key: login, resource: {version: v1, kind: Secret}}]}}`, own.Namespace))
+	symphoniesReachNothing(owner, own.Namespace, other.Namespace)
+	runsReachNothing(owner, private.url, closed)
+	serverlessKindsReachNothing(owner, other.Namespace)
 	for _, key := range []client.ObjectKey{other.Key("planted"), own.Key("planted"), own.Key("private")} {
 		if err := own.Client.Get(t.Context(), key, &corev1.ConfigMap{}); !apierrors.IsNotFound(err) {
 			t.Errorf("the ConfigMap %s: %v", key, err)
 		}
 	}
+}
+
+func says(status v1.CommonStatus, phrase string) bool {
+	return strings.Contains(fmt.Sprint(status.Conditions), phrase)
+}
+
+func symphoniesReachNothing(owner *kubetest.Env, synthesizer, other string) {
+	bindings := fmt.Sprintf("bindings: [{key: login, resource: {name: login, namespace: %s}}]", other)
+	for name, spec := range map[string]string{
+		"shared":    fmt.Sprintf("%s, variations: [{synthesizer: {name: %s}}]", bindings, synthesizer),
+		"variation": fmt.Sprintf("variations: [{synthesizer: {name: %s}, %s}]", synthesizer, bindings),
+	} {
+		owner.Apply(object("Symphony", name, spec))
+		kubetest.Await(owner, name, func(s *v1.Symphony) bool { return says(s.Status.CommonStatus, "forbidden") })
+	}
+}
+
+// runsReachNothing asks for a private commit that another tenant has brought into the controller's mirrors.
+func runsReachNothing(owner *kubetest.Env, repository, revision string) {
+	source := fmt.Sprintf("source: {repository: %q, revision: %q}", repository, revision)
+	owner.Apply(object("BuildRun", "mirror", source+", workflow: {path: build.yml}"))
+	owner.Apply(object("PolicyWorkflowRun", "mirror", source+", workflow: {jobs: {look: {steps: [{uses: actions/checkout@v4}]}}}"))
+	owner.Apply(object("ProjectDelivery", "mirror", fmt.Sprintf("source: {repository: %q, continuous: {ref: refs/heads/main}}, workflow: {path: build.yml}", repository)))
+	const refused = "refused access"
+	kubetest.Await(owner, "mirror", func(b *v1.BuildRun) bool { return says(b.Status.CommonStatus, refused) })
+	kubetest.Await(owner, "mirror", func(r *v1.PolicyWorkflowRun) bool { return says(r.Status.CommonStatus, refused) })
+	kubetest.Await(owner, "mirror", func(d *v1.ProjectDelivery) bool { return says(d.Status.CommonStatus, refused) })
+}
+
+// serverlessKindsReachNothing names the other tenant's Secret "login" in each field that takes a name.
+func serverlessKindsReachNothing(owner *kubetest.Env, other string) {
+	const absent, notAName = `"login" not found`, "invalid resource name"
+	await := func(name, want string) {
+		owner.T.Helper()
+		kubetest.Await(owner, name, func(flow *v1.ServerlessWorkflow) bool { return says(flow.Status.CommonStatus, want) })
+	}
+	byPath := "../../" + other + "/secrets/login"
+	for name, tc := range map[string]struct{ spec, want string }{
+		"config":   {"configFrom: [{secretRef: {name: login}}]", absent},
+		"database": {"persistence: {postgresql: {secretRef: {name: login}}}", absent},
+		"path":     {"persistence: {postgresql: {secretRef: {name: " + byPath + "}}}", notAName},
+	} {
+		owner.Apply(answeringFlow(name, "dev", "one", tc.spec))
+		await(name, tc.want)
+	}
+	owner.Apply(answeringFlow("built", "prod", "one", "configFrom: [{configMapRef: {name: never}}]"))
+	for _, tc := range []struct{ spec, want string }{
+		{"configuration: {type: secret, value: {name: login}}", absent},
+		// A new organization has the image built again.
+		{"platform: {registry: {organization: " + owner.Namespace + "/a, secret: login}}", "registry.secret: secrets " + absent},
+		{"platform: {registry: {organization: " + owner.Namespace + "/a, secret: " + byPath + "}}", notAName},
+	} {
+		owner.Apply(object("ServerlessPlatform", "own", tc.spec))
+		await("built", tc.want)
+	}
+	owner.Apply(object("ServerlessBuild", "foreign", "digest: any, workflowId: "+other+"/app"))
+	kubetest.Await(owner, "foreign", func(b *v1.ServerlessBuild) bool { return says(b.Status.CommonStatus, "does not exist") })
 }
 
 func TestLogsAreReadWithTheCallersOwnRights(t *testing.T) {
@@ -82,7 +145,7 @@ func TestLogsAreReadWithTheCallersOwnRights(t *testing.T) {
 	own.cli.Expect(1, []string{"logs", "run/talk", "--kubeconfig", strangerFile, "-n", own.Namespace}, "forbidden")
 
 	run := kubetest.Get[v1.PolicyWorkflowRun](own.Env, "talk")
-	caller, err := logaccess.ThroughAPIServer(stranger, nil, install.Namespace, install.ProxyName)
+	caller, err := logaccess.NewCaller(t.Context(), stranger, kubetest.Connect(t, stranger, other.Namespace).Client, install.Namespace, install.ProxyName)
 	testkit.Must(t, err)
 	for path, want := range map[string]int{
 		runlog.URL(runlog.ID{Kind: "PolicyWorkflowRun", Namespace: own.Namespace, Name: "talk", UID: string(run.UID)}, runlog.Query{}): http.StatusPreconditionRequired,

@@ -31,8 +31,8 @@ var programs = []string{"sluice-runtime", "sluice"}
 const certificates = "/etc/ssl/certs/ca-certificates.crt"
 
 type options struct {
-	registry, tag, version, arch, programs, authorities string
-	insecure                                            bool
+	registry, tag, version, arch, authorities string
+	insecure                                  bool
 }
 
 func main() {
@@ -41,7 +41,6 @@ func main() {
 	flag.StringVar(&o.tag, "tag", "", "tag of both images (default: a digest of the programs)")
 	flag.StringVar(&o.version, "version", "", "version that the programs report")
 	flag.StringVar(&o.arch, "arch", runtime.GOARCH, "processor architecture")
-	flag.StringVar(&o.programs, "programs", "", "`folder` with both programs, to use instead of building them")
 	flag.StringVar(&o.authorities, "ca-file", certificates, "`file` of the certificate authorities that the images trust")
 	flag.BoolVar(&o.insecure, "insecure", false, "allow plain HTTP (default: only for a private IP address)")
 	flag.Parse()
@@ -114,12 +113,10 @@ func (o options) access() (image.Access, error) {
 
 // gather puts the images' files into dir, and returns a short digest of them.
 func (o options) gather(dir string) (string, error) {
-	from := o.programs
-	if from == "" {
-		from = filepath.Join(dir, "built")
-		if err := o.build(from); err != nil {
-			return "", fmt.Errorf("building the programs: %w", err)
-		}
+	// The programs stay there, so that unchanged ones are not linked again.
+	from := filepath.Join("bin", "linux-"+o.arch)
+	if err := o.build(from); err != nil {
+		return "", fmt.Errorf("building the programs: %w", err)
 	}
 	sum := sha256.New()
 	if err := copyFile(o.authorities, filepath.Join(dir, "authorities"), 0o644, sum); err != nil {
