@@ -26,8 +26,8 @@ type confinedJob struct {
 	sandbox *Sandbox
 	// resident is nil before the first command, and after one that took the sandbox down with it.
 	resident *resident
-	// company says that earlier commands may have left processes.
-	company bool
+	// background says that earlier commands may have left processes.
+	background bool
 }
 
 func (j *confinedJob) start(ctx context.Context, l *launch) (_ process, err error) {
@@ -38,7 +38,7 @@ func (j *confinedJob) start(ctx context.Context, l *launch) (_ process, err erro
 	}
 	step := &step{job: j, resident: j.resident}
 	var earlier []int
-	if j.company {
+	if j.background {
 		earlier = j.resident.others.list()
 	}
 	step.members = j.resident.membersBeside(earlier)
@@ -55,11 +55,13 @@ func (j *confinedJob) start(ctx context.Context, l *launch) (_ process, err erro
 	return step, nil
 }
 
+func (j *confinedJob) hasBackground() bool { return j.background }
+
 func (j *confinedJob) end() error {
 	if j.resident == nil {
 		return nil
 	}
-	defer func() { j.resident, j.company = nil, false }()
+	defer func() { j.resident, j.background = nil, false }()
 	return j.resident.end()
 }
 
@@ -78,7 +80,7 @@ func (s *step) wait() (syscall.WaitStatus, error) {
 	if s.lost = err != nil; s.lost {
 		return syscall.WaitStatus(syscall.SIGKILL), errStarterLost
 	}
-	s.job.company = reply.Event != starter.ExitedAlone
+	s.job.background = reply.Event != starter.ExitedAlone
 	return syscall.WaitStatus(reply.Value), nil
 }
 

@@ -113,6 +113,22 @@ func TestSettingsThatOnlyTheirOwnerMayReadAreHidden(t *testing.T) {
 	})
 }
 
+func TestAnotherUsersClosedFolderIsPassedOverOnThePathAndRefusedAsAGrant(t *testing.T) {
+	if os.Geteuid() != 0 {
+		return // Only root can reach what its steps cannot.
+	}
+	home := testkit.WriteFiles(t, t.TempDir(), testkit.Files{"tools/bin/tool": "#!/bin/sh\n"})
+	testkit.Must(t, os.Chmod(home, 0o750))
+	if err := os.Chown(home, ordinary, ordinary); err != nil {
+		testkit.Skip(t, "needs a second user: %v", err)
+	}
+	t.Setenv("PATH", home+"/tools/bin:"+systemPath)
+	everyFence(t, Options{}, nil, func(r rig) { r.can("true") })
+	if _, err := New(Options{ReadOnly: []string{home + "/tools"}}); err == nil || !strings.Contains(err.Error(), "cannot pass through "+home) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestAStepHasNoneOfRootsPowers(t *testing.T) {
 	everyFence(t, Options{}, nil, func(r rig) {
 		r.cannot(`grep -E '^Cap(Prm|Eff|Amb):.*[1-9a-f]' /proc/self/status`, `touch own; chown $(($(id -u) + 1)) own`, `chmod 0 own; cat own`, `mknod device c 1 3`)

@@ -204,11 +204,13 @@ func awaitOutput(t testing.TB, output *testkit.Buffer, want string) {
 	})
 }
 
+// ordinary is a user other than root.
+const ordinary = 54321
+
 func TestEverythingAlsoHoldsForAnOrdinaryUser(t *testing.T) {
 	if os.Geteuid() != 0 {
 		return // The other tests are already that.
 	}
-	const ordinary = 54321
 	home, err := os.MkdirTemp("", "user")
 	testkit.Must(t, err)
 	t.Cleanup(func() { testkit.Must(t, os.RemoveAll(home)) })

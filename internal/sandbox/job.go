@@ -16,6 +16,7 @@ type Job struct {
 // jobProcesses starts a job's commands, and keeps what they leave running.
 type jobProcesses interface {
 	start(context.Context, *launch) (process, error)
+	hasBackground() bool
 	// end kills all of them, and says why some were stopped earlier, if no command has said so.
 	end() error
 }
@@ -33,6 +34,9 @@ func (j *Job) Run(ctx context.Context, command Command) (int, error) {
 		return j.processes.start(ctx, l)
 	})
 }
+
+// HasBackground is false when earlier commands have surely left no process.
+func (j *Job) HasBackground() bool { return j.processes.hasBackground() }
 
 // Close ends every process of the job. It fails if they passed a limit after their command had ended.
 func (j *Job) Close() error { return inBackground(j.processes.end()) }

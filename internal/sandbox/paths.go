@@ -34,6 +34,25 @@ func isRegular(path string) bool {
 	return err == nil && info.Mode().IsRegular()
 }
 
+// closedToPowerlessRoot returns a folder above a path that we, as root, can search only by our capabilities.
+func closedToPowerlessRoot(path string) string {
+	if os.Geteuid() != 0 {
+		return ""
+	}
+	const groupSearch, othersSearch = 0o010, 0o001
+	for folder := filepath.Dir(path); folder != "/"; folder = filepath.Dir(folder) {
+		var info syscall.Stat_t
+		if syscall.Stat(folder, &info) != nil || info.Uid == 0 || info.Mode&othersSearch != 0 {
+			continue
+		}
+		groups, _ := os.Getgroups()
+		if info.Mode&groupSearch == 0 || !slices.Contains(append(groups, os.Getegid()), int(info.Gid)) {
+			return folder
+		}
+	}
+	return ""
+}
+
 // folderNames lists a folder, or nothing when it cannot be read.
 func folderNames(path string) []string {
 	folder, err := os.Open(path)

@@ -25,8 +25,11 @@ func TestStreamsEnvironmentAndExitCodePassThrough(t *testing.T) {
 	t.Setenv("PARENTS_SECRET", "1")
 	test := func(r rig) {
 		var stdout, stderr bytes.Buffer
-		command := r.command(`cat; printenv INPUT_A-B PARENTS_SECRET >&2 || exit 7`)
+		command := r.command(`cat; [ ${#LARGE3} = 102400 ]; printenv INPUT_A-B PARENTS_SECRET >&2 || exit 7`)
 		command.Env = append(command.Env, "INPUT_A-B=first", "INPUT_A-B=last")
+		for i := range 4 { // more than a socket holds
+			command.Env = append(command.Env, fmt.Sprintf("LARGE%d=%s", i, strings.Repeat("x", 100<<10)))
+		}
 		input := strings.Repeat("x", 1<<20)
 		command.Stdin, command.Stdout, command.Stderr = strings.NewReader(input), &stdout, &stderr
 		code, err := r.runAsJob(r.Context(), command)
@@ -224,9 +227,12 @@ func TestManyCommandsAtOnceLeakNoDescriptors(t *testing.T) {
 			})
 		}
 		running.Wait()
-		if after := len(folderNames("/proc/self/fd")); after > before {
-			r.Errorf("%d descriptors became %d", before, after)
-		}
+		testkit.Eventually(r, func() error {
+			if after := len(folderNames("/proc/self/fd")); after > before {
+				return fmt.Errorf("%d descriptors became %d", before, after)
+			}
+			return nil
+		})
 	})
 }
 

@@ -1,5 +1,8 @@
 // Package sandbox runs other people's commands so that they see only system
 // folders, toolchains and their own workspace, and leave nothing running.
+//
+// Sandbox.Run puts one command behind a fence. A Job does the same with a
+// starter, which then starts each of the job's commands from inside.
 package sandbox
 
 import (

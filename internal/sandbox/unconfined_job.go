@@ -25,6 +25,8 @@ func (j *unconfinedJob) start(_ context.Context, l *launch) (process, error) {
 	return lingering{metered: meter(p, l.Space), job: j}, nil
 }
 
+func (j *unconfinedJob) hasBackground() bool { return len(j.released) > 0 }
+
 func (j *unconfinedJob) end() (err error) {
 	j.stop()
 	for _, released := range j.released {

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"sluice.dev/sluice/internal/actions"
+	"sluice.dev/sluice/internal/actions/job"
 	"sluice.dev/sluice/internal/executor"
 	"sluice.dev/sluice/internal/limits"
 	"sluice.dev/sluice/internal/sandbox"
@@ -38,7 +39,7 @@ type Executor struct {
 
 // New removes the workspaces that a crash left behind.
 func New(options Options) (*Executor, error) {
-	if err := errors.Join(removeAll(options.Dir), os.MkdirAll(options.Dir, 0o700)); err != nil {
+	if err := errors.Join(job.RemoveAll(options.Dir), os.MkdirAll(options.Dir, 0o700)); err != nil {
 		return nil, fmt.Errorf("clearing the workspaces: %w", err)
 	}
 	options.Actions.WorkDir, options.Actions.Sandbox = options.Dir, options.Sandbox
@@ -104,7 +105,7 @@ func (e *Executor) RunCommand(ctx context.Context, command executor.Command) (co
 	if err != nil {
 		return 0, err
 	}
-	defer func() { err = errors.Join(err, removeAll(workspace)) }()
+	defer func() { err = errors.Join(err, job.RemoveAll(workspace)) }()
 	scratch, source := filepath.Join(workspace, "scratch"), filepath.Join(workspace, "source")
 	if err := errors.Join(os.Mkdir(scratch, 0o700), os.Mkdir(source, 0o700)); err != nil {
 		return 0, err

@@ -1,0 +1,39 @@
+//go:build linux && (amd64 || arm64)
+
+package sandbox
+
+import (
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// sessionKeeper waits for its input to end, and then kills the other process
+// groups of its session until none is left. It reads the fields that follow
+// the last ") " of a stat file: state, parent, group and session.
+const sessionKeeper = `
+read -r _
+fields() { while read -r line; do last=$line; done <"$1"; }
+fields /proc/$$/stat; set -- ${last##*) }; session=$4
+while :; do
+	alive=
+	for file in /proc/[0-9]*/stat; do
+		fields "$file" || continue
+		set -- ${last##*) }
+		[ "$4" = "$session" ] && [ "$file" != /proc/$$/stat ] || continue
+		[ "$1" = Z ] || alive=yes
+		if [ "$3" = "$session" ]; then pid=${file#/proc/}; kill -s KILL "${pid%/stat}"; else kill -s KILL -- "-$3"; fi
+	done
+	[ "$alive" ] || exit
+done`
+
+// keepSession stands in for a pid namespace. The filter stops processes from leaving the session.
+func (f *family) keepSession(keeperInput *os.File) {
+	dropPowers(&f.keeper)
+	f.keeper.add("entering /", unix.SYS_CHDIR, f.keeper.text("/"))
+	f.keeper.add("redirecting a stream", unix.SYS_DUP3, keeperInput.Fd(), 0)
+	null := f.keeper.open(os.DevNull, unix.O_WRONLY)
+	f.keeper.add("redirecting a stream", unix.SYS_DUP3, 0, 1).on(null)
+	f.keeper.add("redirecting a stream", unix.SYS_DUP3, 0, 2).on(null)
+	f.keeper.exec("/bin/sh", []string{"sh", "-c", sessionKeeper}, nil)
+}
