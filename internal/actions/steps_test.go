@@ -153,6 +153,13 @@ jobs:
 			- run: dd of=$SHARED/leash oflag=nonblock count=0 2>/dev/null || echo gone`).passes().await("a| echoed").await("b| gone")
 }
 
+func TestWhatABackgroundProcessWritesLateSetsNothingForLaterSteps(t *testing.T) {
+	newRig(t, nil).build(steps(
+		`run: mkfifo go done; (cat go; echo LATE=open; echo LATE=named >>$GITHUB_ENV; echo >done) >>$GITHUB_ENV 2>&1 &`,
+		`run: true >go; cat done >/dev/null`,
+		`run: echo "late [$LATE]"`)).passes().prints("late []")
+}
+
 func TestLinksThatAStepPlantsLeadTheRunnerNowhere(t *testing.T) {
 	r := newRig(t, testkit.Files{"file": "source"})
 	outside := testkit.WriteFiles(t, t.TempDir(), testkit.Files{"private": "leak=private-text\n", "action.yml": "runs: {using: private-text}"})

@@ -33,13 +33,14 @@ const (
 var environmentFiles = []string{envFile, pathFile, outputFile, stateFile, summaryFile}
 
 // createFiles gives a step empty environment files. Most steps write to none,
-// so it renames the last step's folder and replaces only those that were used.
+// so it renames the last step's folder and replaces only those that were used,
+// unless a background process could still write to them.
 func (r *runner) createFiles(f *frame) error {
 	files, err := r.folders.open()
 	if err != nil {
 		return err
 	}
-	if r.spare == "" || files.Root.Rename(r.spare, f.files) != nil {
+	if r.spare == "" || r.sandbox.HasBackground() || files.Root.Rename(r.spare, f.files) != nil {
 		clear(r.blank)
 		if err := files.Root.MkdirAll(f.files, 0o755); err != nil {
 			return fmt.Errorf("preparing the step: %w", err)
