@@ -23,7 +23,7 @@ vet: ## Type-check all code, also behind build tags
 	go vet -tags $(TAGS) ./...
 
 race: ## Run the race detector on the packages that do not link the API server
-	CGO_ENABLED=1 SLUICE_TEST_CGO_ENABLED=0 go test -race -vet=off $(RACE_PACKAGES)
+	CGO_ENABLED=1 SLUICE_TEST_CGO_ENABLED=0 GORACE=atexit_sleep_ms=0 go test -race -vet=off $(RACE_PACKAGES)
 
 generate: ## Regenerate the CRDs and deep copies
 	go generate ./...
