@@ -244,12 +244,12 @@ func TestWriteModes(t *testing.T) {
 }
 
 func TestReconcileIntervalReadsAgainAndWritesNothing(t *testing.T) {
-	clock := &steppedClock{}
+	clock := &testkit.SteppedClock{}
 	w := newWorld(t, func(o *Options) { o.Clock = clock })
 	w.deploy(configMap("a", "1", "eno.azure.io/use-default-reconcile-interval", "true"))
 	w.ready()
 	w.forgetRequests()
-	clock.step(5 * time.Minute)
+	clock.Step(5 * time.Minute)
 	w.settle("app")
 	if reads := w.seen("configmaps/a", http.MethodGet); len(reads) != 1 {
 		t.Errorf("want one read, got %v", reads)

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -356,24 +355,4 @@ func (w *world) expectChanges(composition *v1.Composition, want ...string) {
 	if !slices.Equal(got, want) {
 		w.t.Errorf("the plan's changes are %q, want %q", got, want)
 	}
-}
-
-// steppedClock runs at the real pace, and can be put forward.
-type steppedClock struct {
-	mu    sync.Mutex
-	ahead time.Duration
-}
-
-func (c *steppedClock) Now() time.Time {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return time.Now().Add(c.ahead)
-}
-
-func (c *steppedClock) Since(moment time.Time) time.Duration { return c.Now().Sub(moment) }
-
-func (c *steppedClock) step(by time.Duration) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.ahead += by
 }

@@ -246,27 +246,27 @@ func TestBadOutputChangesNothingAndIsExplained(t *testing.T) {
 }
 
 func TestTimeoutCancelsAndTheRetryCountsAttempts(t *testing.T) {
-	clock := &steppedClock{}
+	clock := &testkit.SteppedClock{}
 	held, hold := newHeld()
 	w := newWorld(t, hold, func(o *Options) { o.Clock = clock })
 	w.input("in", "1")
 	w.put("app", using(w.synthesizer(echoInput, refs(configMapRef("in")), func(s *v1.SynthesizerSpec) { s.PodTimeout = "1h" }), "in"))
 	w.await("app", v1.CompositionSynthesizing)
-	clock.step(time.Hour)
+	clock.Step(time.Hour)
 	if status := w.settle("app").Status.Simplified; status != (v1.SimplifiedStatus{Status: v1.CompositionSynthesisBackoff, Error: "Timeout"}) {
 		t.Errorf("the summary is %+v", status)
 	}
 	held.await(t, 0)
 
-	clock.step(80 * time.Minute)
+	clock.Step(80 * time.Minute)
 	if w.settle("app").Status.InFlightSynthesis.Attempts != 1 {
 		t.Error("it was retried before one and a half times its length had passed")
 	}
-	clock.step(20 * time.Minute)
+	clock.Step(20 * time.Minute)
 	if retry := w.settle("app").Status.InFlightSynthesis; retry.Attempts != 2 || retry.Reason != v1.SynthesisRetry {
 		t.Errorf("the retry is %+v", retry)
 	}
-	clock.step(time.Hour)
+	clock.Step(time.Hour)
 	w.settle("app")
 	w.delete(&corev1.ConfigMap{ObjectMeta: w.Meta("in")})
 	w.await("app", v1.CompositionMissingInputs)
@@ -278,7 +278,7 @@ func TestTimeoutCancelsAndTheRetryCountsAttempts(t *testing.T) {
 }
 
 func TestSlotsAreLimitedAndFreedByDeletionAndByTimeoutWithNoSynthesizer(t *testing.T) {
-	clock := &steppedClock{}
+	clock := &testkit.SteppedClock{}
 	held, hold := newHeld()
 	w := newWorld(t, hold, func(o *Options) { o.Clock, o.MaxSyntheses = clock, 1 })
 	name := w.synthesizer(echoInput, func(s *v1.SynthesizerSpec) { s.PodTimeout = "24h" })
@@ -294,7 +294,7 @@ func TestSlotsAreLimitedAndFreedByDeletionAndByTimeoutWithNoSynthesizer(t *testi
 	w.await("second", v1.CompositionSynthesizing)
 	w.delete(&v1.Synthesizer{ObjectMeta: metav1.ObjectMeta{Name: name}})
 	w.await("second", v1.CompositionMissingSynthesizer)
-	clock.step(defaultPodTimeout)
+	clock.Step(defaultPodTimeout)
 	w.settle("second")
 	w.ready()
 }
@@ -367,7 +367,7 @@ func TestOutputIsDiscardedWhenInputsFallOutOfLockstepOrTheImageChanges(t *testin
 }
 
 func TestDeferredChangesRollOutOnePerCooldownInAFixedOrder(t *testing.T) {
-	clock := &steppedClock{}
+	clock := &testkit.SteppedClock{}
 	w := newWorld(t, func(o *Options) { o.Clock, o.Cooldown = clock, time.Hour })
 	deferred := configMapRef("in")
 	deferred.Defer = true
@@ -404,13 +404,13 @@ func TestDeferredChangesRollOutOnePerCooldownInAFixedOrder(t *testing.T) {
 		}
 	}
 	expect()
-	clock.step(time.Hour)
+	clock.Step(time.Hour)
 	expect(0)
 	w.restart()
 	expect(0)
 	w.put(order[3].Name, func(c *v1.Composition) { c.Spec.AllowEmpty = true })
 	expect(0, 3)
-	clock.step(time.Hour)
+	clock.Step(time.Hour)
 	expect(0, 1, 3)
 }
 

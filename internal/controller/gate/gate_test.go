@@ -2,6 +2,7 @@ package gate_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -113,6 +114,30 @@ func TestPassesThatRecordNothingStartOneRun(t *testing.T) {
 	}
 	if spec := runs.Items[0].Spec; *spec.Plan != subject.Plan || spec.Inputs["a"] != "1" || *spec.TTLSecondsAfterFinished == 0 {
 		t.Errorf("the run's spec is %+v", spec)
+	}
+}
+
+func TestOnlyTheNewestRunsAreKept(t *testing.T) {
+	const kept = 30
+	c := newCourt(t)
+	var admission *v1.Admission
+	var runs v1.PolicyWorkflowRunList
+	isDeleted := func(run v1.PolicyWorkflowRun) bool { return run.DeletionTimestamp != nil }
+	for plans := 0; !slices.ContainsFunc(runs.Items, isDeleted); plans++ {
+		if plans > 3*kept {
+			t.Fatalf("none of %d runs was deleted", len(runs.Items))
+		}
+		var err error
+		admission, err = c.judge.Admit(t.Context(), c.composition, gate.Subject{Plan: v1.PlanRef{Name: "plan", Digest: fmt.Sprint("sha256:", plans)}}, admission)
+		testkit.Must(t, err)
+		c.finish(admission.Verdicts[0].Run, func(*v1.PolicyWorkflowRunStatus) {})
+		testkit.Must(t, c.Client.List(t.Context(), &runs, client.InNamespace(c.Namespace)))
+	}
+	if isDeleted(*kubetest.Get[v1.PolicyWorkflowRun](c.Env, admission.Verdicts[0].Run)) {
+		t.Error("the run whose verdict is wanted was deleted")
+	}
+	if left := len(slices.DeleteFunc(runs.Items, isDeleted)); left < kept {
+		t.Errorf("%d runs are left, want %d", left, kept)
 	}
 }
 

@@ -53,8 +53,10 @@ type site struct {
 	delivery *v1.ProjectDelivery
 	sequence int64
 	keep     int
-	user     string
-	stop     func()
+	// clock is the release controller's.
+	clock testkit.SteppedClock
+	user  string
+	stop  func()
 }
 
 // guarded installs the admission policy before any test can race with the refusal of unchecked Approvals.
@@ -114,7 +116,7 @@ func (s *site) setup(mgr manager.Manager) error {
 	if err := approval.Setup(mgr, approval.NewGuard(mgr.GetClient(), mgr.GetAPIReader(), now)); err != nil {
 		return err
 	}
-	return release.Setup(ctx, mgr, release.Options{Clock: now, Keep: s.keep, TargetReader: func(ctx context.Context, of *v1.Composition) (client.Reader, error) {
+	return release.Setup(ctx, mgr, release.Options{Clock: &s.clock, Keep: s.keep, TargetReader: func(ctx context.Context, of *v1.Composition) (client.Reader, error) {
 		return live.TargetReader(ctx, mgr.GetConfig(), of)
 	}})
 }

@@ -1,9 +1,11 @@
 package release_test
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -164,6 +166,31 @@ func TestARollbackThatTodaysGatesDenySaysSo(t *testing.T) {
 	s.expectRunning(production, "one")
 }
 
+func TestARollbackThatIsNotReadyInTimeSaysSo(t *testing.T) {
+	const health = `{apiVersion: v1, kind: ConfigMap, metadata: {name: health, annotations: {sluice.dev/readiness: "!has(self.data.ill)"}}, data: {version: any, quality: fine}}`
+	s := newSite(t)
+	production := s.stage("production", false)
+	s.setStages(production)
+	s.start()
+	s.await(s.push("one", fine, health), v1.ReleaseSucceeded)
+	s.await(s.push("two", fine, health), v1.ReleaseSucceeded)
+	kubetest.Edit(s.target(production), "health", func(health *corev1.ConfigMap) { health.Data["ill"] = "yes" })
+	s.awaitComposition("production", v1.CompositionNotReady)
+	s.rollBack("production", "app-1")
+	kubetest.Await(s.Env, "app-2", func(r *v1.Release) bool {
+		rollback := r.Status.Stage("production").Rollback
+		return rollback != nil && rollback.AppliedTime != nil
+	})
+
+	s.clock.Step(11 * time.Minute)
+	kubetest.Edit(s.Env, "app-2", func(r *v1.Release) { r.Labels = map[string]string{"look": "again"} })
+	expectText(t, s.await("app-2", v1.ReleaseFailed).Status.Message, "ROLLBACK FAILED", "not ready after 10m")
+	s.expectRunning(production, "one")
+
+	kubetest.Edit(s.target(production), "health", func(health *corev1.ConfigMap) { delete(health.Data, "ill") })
+	s.await("app-2", v1.ReleaseRolledBack)
+}
+
 func TestARollbackOnRequestIsNotUndoneByTheNextFailure(t *testing.T) {
 	s := newSite(t)
 	production := s.stage("production", false)
@@ -288,9 +315,20 @@ func TestRetentionKeepsWhatARollbackNeeds(t *testing.T) {
 	production := s.stage("production", true)
 	s.setStages(production)
 	s.start()
+	foreign := s.approve("elsewhere", "sha256:"+strings.Repeat("0", 64))
+	approvals := map[string]string{}
 	for _, version := range []string{"one", "two", "three"} {
-		s.seeThrough(s.push(version, fine), "production", v1.ReleaseSucceeded)
+		done := s.seeThrough(s.push(version, fine), "production", v1.ReleaseSucceeded)
+		approvals[version] = done.Status.Stage("production").Approval
 	}
+	// The API server dates objects by the second, and only an Approval older than the kept Releases goes.
+	approved := time.Now().Unix()
+	testkit.Eventually(t, func() error {
+		if time.Now().Unix() == approved {
+			return errors.New("it is still the second of the last approval")
+		}
+		return nil
+	})
 	for _, version := range []string{"four", "five", "six"} {
 		s.await(s.push(version, denied), v1.ReleaseDenied)
 	}
@@ -301,6 +339,10 @@ func TestRetentionKeepsWhatARollbackNeeds(t *testing.T) {
 	testkit.Must(t, s.Client.List(t.Context(), &releases, client.InNamespace(s.Namespace)))
 	if len(releases.Items) != 3 {
 		t.Errorf("%d Releases are left, want the newest, the live one and the one before that", len(releases.Items))
+	}
+	kubetest.AwaitGone[v1.Approval](s.Env, approvals["one"])
+	for _, kept := range []string{approvals["two"], approvals["three"], foreign.Name} {
+		kubetest.Get[v1.Approval](s.Env, kept)
 	}
 	s.rollBack("production", "app-2")
 	s.await("app-6", v1.ReleaseRolledBack)
