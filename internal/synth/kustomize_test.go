@@ -1,6 +1,7 @@
 package synth_test
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -86,6 +87,17 @@ func TestAKustomizationTakesWindowsFilesDefinitionsAndPlaceholders(t *testing.T)
 	output := mustRender(t, synth.Manifests, request)
 	wantNames(t, output, "p-a", "p-hello")
 	wantField(t, output.Objects[0], `"1234"`, "data", "k")
+}
+
+func TestAnEnvFileTakesAnyLineEndAndWarnsOfBlanks(t *testing.T) {
+	output := mustRender(t, synth.Manifests, checkout(t, ".", testkit.Files{
+		"kustomization.yaml": "configMapGenerator: [{name: c, envs: [app.env]}]\n",
+		"app.env":            "CITY=Zürich \rPORT=80",
+	}))
+	wantField(t, output.Objects[0], `"80"`, "data", "PORT")
+	if said := fmt.Sprint(output.Results); !strings.Contains(said, "app.env:1:12") {
+		t.Errorf("the results are %s", said)
+	}
 }
 
 func TestKustomizationFaultsHaveAPlace(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"sigs.k8s.io/kustomize/api/provider"
 	"sigs.k8s.io/kustomize/api/resmap"
@@ -36,6 +37,8 @@ const (
 	// asPlugin is the configuration of a generator or transformer, which names files of its own.
 	asPlugin
 	asSettings
+	// asEnv is a generator's file of NAME=VALUE lines.
+	asEnv
 	// asBytes is a generator's file, which must stay byte for byte.
 	asBytes
 )
@@ -140,8 +143,8 @@ func referencesOf(k *types.Kustomization, purpose use) []reference {
 		}
 	}
 	addSources := func(sources types.KvPairSources, key string, i int) {
-		add(asBytes, sources.EnvSource, key, strconv.Itoa(i), "env")
-		addAll(asBytes, sources.EnvSources, key, strconv.Itoa(i), "envs")
+		add(asEnv, sources.EnvSource, key, strconv.Itoa(i), "env")
+		addAll(asEnv, sources.EnvSources, key, strconv.Itoa(i), "envs")
 		for j, file := range sources.FileSources {
 			add(asBytes, withoutKey(file), key, strconv.Itoa(i), "files", strconv.Itoa(j))
 		}
@@ -221,8 +224,27 @@ func (s *survey) follow(dir string, document yamlfile.Document, ref reference) {
 	}
 }
 
+// envFile warns of blanks that nobody sees, and keeps them, as Kustomize does.
+func (s *survey) envFile(name string) {
+	text, err := s.readText(name)
+	if err != nil {
+		s.report(name, err)
+		return
+	}
+	for i, line := range strings.Split(string(text), "\n") {
+		if trimmed := strings.TrimRight(line, " \t"); trimmed != line && strings.Contains(line, "=") && !strings.HasPrefix(strings.TrimSpace(line), "#") {
+			at := yamlfile.Position{Line: i + 1, Column: utf8.RuneCountInString(trimmed) + 1}
+			s.problems = append(s.problems, yamlfile.NewProblem(name, at, "the blanks at the end of the line become part of the value", "remove them unless they are meant").AsWarning())
+		}
+	}
+}
+
 func (s *survey) file(name string, kustomization yamlfile.Document, ref reference) {
 	if ref.use == asBytes {
+		return
+	}
+	if ref.use == asEnv {
+		s.envFile(name)
 		return
 	}
 	if ref.use == asObjects && flow.IsDefinitionFile(name) {
