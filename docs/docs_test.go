@@ -1,6 +1,7 @@
 package docs
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -55,12 +56,24 @@ func TestEveryManifestInTheManualIsValid(t *testing.T) {
 	}
 }
 
+// anchors gives the fragments by which a forge links to a page's headings.
+func anchors(text string) (fragments []string) {
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)$`).FindAllStringSubmatch(text, -1) {
+		plain := regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(heading[1]), "")
+		fragments = append(fragments, "#"+strings.ReplaceAll(plain, " ", "-"))
+	}
+	return fragments
+}
+
 func TestLinksLeadSomewhere(t *testing.T) {
-	link := regexp.MustCompile(`\]\(([^)#: ]+)(#[^)]*)?\)`)
+	link := regexp.MustCompile(`\]\(([^)#: ]*)(#[^)]*)?\)`)
 	for path, text := range pages(t) {
 		for _, match := range link.FindAllStringSubmatch(text, -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(path), match[1])); err != nil {
+			target, fragment := filepath.Join(filepath.Dir(path), cmp.Or(match[1], filepath.Base(path))), match[2]
+			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s links to %s: %v", path, match[1], err)
+			} else if page, _ := os.ReadFile(target); fragment != "" && !slices.Contains(anchors(string(page)), fragment) {
+				t.Errorf("%s links to %s%s, which is no heading", path, match[1], fragment)
 			}
 		}
 	}
