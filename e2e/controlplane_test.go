@@ -158,6 +158,7 @@ func everydayCommandsWork(t *testing.T, cli *sluicetest.CLI, env *kubetest.Env) 
 	run(0, "apply -f FILE -o json", `"namespace": "`+env.Namespace, `"result": "unchanged"`)
 	run(0, "wait cm/settings --for create -o yaml", "result: condition met")
 	run(1, "get cm setings", `did you mean "settings"?`)
+	run(1, "delete cm setings", `did you mean "settings"?`)
 
 	run(0, "get", "policyworkflow.sluice.dev/empty")
 	run(0, "get cm -l team=web", "NAME", "settings")

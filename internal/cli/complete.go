@@ -153,7 +153,7 @@ func objectsOfKind(kindWord string) wordSource {
 	return func(ctx context.Context, conn *connection, _ []string, _ string) (names []string) {
 		targets, _ := conn.targets([]string{kindWord})
 		for _, t := range targets {
-			names = append(names, conn.namesOf(ctx, t.kind)...)
+			names = append(names, conn.namesOf(ctx, t.GroupVersionKind)...)
 		}
 		return names
 	}

@@ -98,7 +98,7 @@ func (d *deleteCommand) remove(ctx context.Context, conn *connection, objects []
 			going = append(going, object)
 			report(object, deleted)
 		case !d.ignoreNotFound || !apierrors.IsNotFound(err):
-			failures = append(failures, err)
+			failures = append(failures, conn.explainAbsent(ctx, object, err))
 		}
 	}
 	deadline := time.Now().Add(d.timeout)

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/duration"
@@ -225,4 +226,12 @@ func ignoreForbidden(err error) error {
 		return nil
 	}
 	return err
+}
+
+// readyMessage is what an object's Ready condition says.
+func readyMessage(status v1.CommonStatus) string {
+	if ready := meta.FindStatusCondition(status.Conditions, v1.ConditionReady); ready != nil {
+		return ready.Message
+	}
+	return ""
 }

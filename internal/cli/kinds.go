@@ -179,9 +179,9 @@ func (c *connection) targets(args []string) ([]target, error) {
 }
 
 // namesOf lists the objects of a kind, or none if that fails.
-func (c *connection) namesOf(ctx context.Context, k kind) (names []string) {
+func (c *connection) namesOf(ctx context.Context, of schema.GroupVersionKind) (names []string) {
 	var list metav1.PartialObjectMetadataList
-	list.SetGroupVersionKind(k.list().GroupVersionKind())
+	list.SetGroupVersionKind(of.GroupVersion().WithKind(of.Kind + "List"))
 	if c.List(ctx, &list, client.InNamespace(c.namespace)) == nil {
 		for _, object := range list.Items {
 			names = append(names, object.Name)
@@ -191,16 +191,16 @@ func (c *connection) namesOf(ctx context.Context, k kind) (names []string) {
 }
 
 // explainAbsent adds the remedy to a "not found".
-func (c *connection) explainAbsent(ctx context.Context, t target, err error) error {
+func (c *connection) explainAbsent(ctx context.Context, wanted *unstructured.Unstructured, err error) error {
 	if !apierrors.IsNotFound(err) {
 		return err
 	}
-	place, remedy := "", fmt.Sprintf("`sluice get %s` lists those that exist", t.plural)
-	if t.namespaced {
-		place = " in namespace " + c.namespace
+	place, remedy := "", fmt.Sprintf("`sluice get %s` lists those that exist", strings.ToLower(wanted.GetKind()))
+	if wanted.GetNamespace() != "" {
+		place = " in namespace " + wanted.GetNamespace()
 	}
-	if closest := yamlfile.Closest(t.name, c.namesOf(ctx, t.kind)); closest != "" {
+	if closest := yamlfile.Closest(wanted.GetName(), c.in(wanted.GetNamespace()).namesOf(ctx, wanted.GroupVersionKind())); closest != "" {
 		remedy = fmt.Sprintf("did you mean %q?", closest)
 	}
-	return fmt.Errorf("%s %q not found%s; %s", t.Kind, t.name, place, remedy)
+	return fmt.Errorf("%s %q not found%s; %s", wanted.GetKind(), wanted.GetName(), place, remedy)
 }

@@ -18,6 +18,7 @@ import (
 	"sluice.dev/sluice/internal/cli/term"
 	"sluice.dev/sluice/internal/controller/supervisor"
 	"sluice.dev/sluice/internal/runlog"
+	"sluice.dev/sluice/internal/yamlfile"
 )
 
 func newLogsCommand(a *app) *cobra.Command {
@@ -140,7 +141,15 @@ func findRun(ctx context.Context, conn *connection, args []string, wait bool) (s
 			return run, err
 		}
 	}
-	return nil, fmt.Errorf("no %s named %q in namespace %s; `sluice get deliveries,builds,runs` lists those that exist", strings.Join(kinds, " or "), name, conn.namespace)
+	var names []string
+	for _, kind := range kinds {
+		names = append(names, conn.namesOf(ctx, v1.GroupVersion.WithKind(kind))...)
+	}
+	remedy := "`sluice get deliveries,builds,runs` lists those that exist"
+	if closest := yamlfile.Closest(name, names); closest != "" {
+		remedy = fmt.Sprintf("did you mean %q?", closest)
+	}
+	return nil, fmt.Errorf("no %s named %q in namespace %s; %s", strings.Join(kinds, " or "), name, conn.namespace, remedy)
 }
 
 func runOfKind(ctx context.Context, conn *connection, kind, name string, wait bool) (supervisor.Run, error) {

@@ -13,11 +13,6 @@ import (
 	"sluice.dev/sluice/internal/cli/term"
 )
 
-// printAs writes a result for programs.
-func printAs[T any](w io.Writer, format command.Format, result T) error {
-	return command.Print(w, format, result)
-}
-
 // deliveryAction is the result of a command that steers a delivery.
 type deliveryAction struct {
 	Delivery  string `json:"delivery"`

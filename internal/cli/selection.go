@@ -51,7 +51,7 @@ func (s *selection) read(ctx context.Context, conn *connection, t target) ([]*un
 	if t.name != "" {
 		object := t.object(conn.namespace, t.name)
 		if err := conn.Get(ctx, client.ObjectKeyFromObject(object), object); err != nil {
-			return nil, conn.explainAbsent(ctx, t, err)
+			return nil, conn.explainAbsent(ctx, object, err)
 		}
 		object.SetManagedFields(nil)
 		return []*unstructured.Unstructured{object}, nil
@@ -95,4 +95,26 @@ func (s *selection) resolve(ctx context.Context, a *app, args []string) (*connec
 		return nil, nil, err
 	}
 	return conn, targets, s.check(targets)
+}
+
+// name turns targets into single objects, without requiring a named one to exist.
+func (s *selection) name(ctx context.Context, conn *connection, targets []target, all bool) ([]*unstructured.Unstructured, error) {
+	var objects []*unstructured.Unstructured
+	for _, t := range targets {
+		switch {
+		case t.name != "" && all:
+			return nil, exit.Usage(errors.New("a name cannot be combined with --all; drop one of them"))
+		case t.name != "":
+			objects = append(objects, t.object(conn.namespace, t.name))
+		case all || s.labels != "":
+			found, err := s.read(ctx, conn, t)
+			if err != nil {
+				return nil, err
+			}
+			objects = append(objects, found...)
+		default:
+			return nil, exit.Usage(fmt.Errorf("which %s? Give a name, --selector or --all", t.plural))
+		}
+	}
+	return objects, nil
 }

@@ -22,7 +22,7 @@ func (g *getCommand) printTables(ctx context.Context, conn *connection, cmd *cob
 	for _, t := range targets {
 		table, err := g.readTable(ctx, conn, t)
 		if err != nil {
-			return conn.explainAbsent(ctx, t, err)
+			return conn.explainAbsent(ctx, t.object(conn.namespace, t.name), err)
 		}
 		if earlier := tables[t.String()]; earlier != nil {
 			earlier.Rows = append(earlier.Rows, table.Rows...)

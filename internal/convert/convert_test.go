@@ -253,7 +253,7 @@ func TestPublishedSamplesApplyOrAreRefusedWithAReason(t *testing.T) {
 		if strings.HasSuffix(path, "sonataflow_greetings_datainput.yaml") {
 			paths = append(paths, filepath.Join(filepath.Dir(path), "v1_configmap_greetings_datainput.yaml"))
 		}
-		loaded, err := manifest.Load(paths, limits.Default())
+		loaded, err := (manifest.Loader{Limits: limits.Default()}).Load(paths...)
 		for suffix, names := range refusedSamples {
 			if strings.HasSuffix(path, suffix) {
 				if problems := yamlfile.AsProblems(path, err); err == nil || !strings.Contains(err.Error(), names+" cannot be converted: ") || problems[0].Line == 0 {

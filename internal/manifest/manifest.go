@@ -41,11 +41,6 @@ type Loader struct {
 	Amend func(*unstructured.Unstructured)
 }
 
-// Load is Loader.Load with nothing but limits.
-func Load(paths []string, lim limits.Limits) (Loaded, error) {
-	return Loader{Limits: lim}.Load(paths...)
-}
-
 // Load reads files, and the YAML and JSON files in and below folders. A *.sw.*
 // file becomes a ServerlessWorkflow. An error is a yamlfile.Problems with all
 // that is wrong, and then there are no objects.

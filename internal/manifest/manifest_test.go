@@ -40,7 +40,7 @@ func inFolder(t *testing.T, files testkit.Files) {
 func load(t *testing.T, text string) (manifest.Loaded, error) {
 	t.Helper()
 	inFolder(t, testkit.Files{"f.yaml": text})
-	return manifest.Load([]string{"f.yaml"}, limits.Default())
+	return (manifest.Loader{Limits: limits.Default()}).Load("f.yaml")
 }
 
 func indent(text string) string {
@@ -136,7 +136,7 @@ func TestFoldersFilesAndStandardInputAreReadOnce(t *testing.T) {
 	if diff := cmp.Diff([]string{"hello", "a", "b", "c"}, names); diff != "" {
 		t.Error(diff)
 	}
-	if _, err := manifest.Load([]string{"all", "absent"}, limits.Default()); err == nil || !strings.Contains(err.Error(), "absent: no such file") {
+	if _, err := (manifest.Loader{Limits: limits.Default()}).Load("all", "absent"); err == nil || !strings.Contains(err.Error(), "absent: no such file") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -147,7 +147,7 @@ func TestWhatOnlyASynthesizerCanReadIsNotTakenSilently(t *testing.T) {
 		t.Errorf("got %v, %v", loaded.Warnings, err)
 	}
 	inFolder(t, testkit.Files{"app/kustomization.yaml": "resources: [a.yaml]", "app/a.yaml": configMap("a")})
-	if _, err := manifest.Load([]string{"app"}, limits.Default()); err == nil || !strings.Contains(err.Error(), "sluice render app") {
+	if _, err := (manifest.Loader{Limits: limits.Default()}).Load("app"); err == nil || !strings.Contains(err.Error(), "sluice render app") {
 		t.Errorf("got %v", err)
 	}
 }

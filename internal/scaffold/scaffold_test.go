@@ -32,7 +32,7 @@ func TestAProjectIsBuiltAroundWhatTheFolderHas(t *testing.T) {
 		if err != nil || result.Found != tc.want || len(result.Written) != 1 {
 			t.Fatalf("%s: got %+v, %v; want %+v", name, result, err, tc.want)
 		}
-		if _, err := manifest.Load(result.Written, limits.Default()); err != nil {
+		if _, err := (manifest.Loader{Limits: limits.Default()}).Load(result.Written...); err != nil {
 			t.Errorf("%s: %v", name, err)
 		}
 	}

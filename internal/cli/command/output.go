@@ -21,7 +21,7 @@ const (
 )
 
 // OutputFlag adds -o.
-func OutputFlag(cmd *cobra.Command, _ ...Format) *Format {
+func OutputFlag(cmd *cobra.Command) *Format {
 	format := new(Format)
 	cmd.Flags().VarP(format, "output", "o", "output format: json or yaml")
 	OfferValues(cmd, "output", string(JSON), string(YAML))
