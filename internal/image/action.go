@@ -61,7 +61,7 @@ func (Action) Run(ctx context.Context, call *builtin.Call) error {
 	if err != nil {
 		return err
 	}
-	request.Files, request.Limits = jobFiles{files.Root.FS().(statLinkFS), files}, call.Limits
+	request.Files, request.Limits = files.FS(), call.Limits
 	for i, c := range request.Copies {
 		if request.Copies[i].From, err = files.Resolve(c.From); err != nil {
 			return err
@@ -78,20 +78,6 @@ func (Action) Run(ctx context.Context, call *builtin.Call) error {
 	call.Logf("Pushed %s, based on %s", pushed.Reference, pushed.Base)
 	return nil
 }
-
-type statLinkFS interface {
-	fs.StatFS
-	fs.ReadDirFS
-	fs.ReadLinkFS
-}
-
-// jobFiles opens regular files only.
-type jobFiles struct {
-	statLinkFS
-	files *builtin.Files
-}
-
-func (j jobFiles) Open(name string) (fs.File, error) { return j.files.Open(name) }
 
 func checkComplete(request Request) error {
 	if len(request.Copies) == 0 {

@@ -1,13 +1,15 @@
 package builtin
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 
+	"sluice.dev/sluice/internal/actions/jobfs"
 	"sluice.dev/sluice/internal/limits"
 )
 
@@ -42,22 +44,28 @@ func (f *Files) Resolve(path string) (string, error) {
 // Abs returns the path that a step uses for a path within Root.
 func (f *Files) Abs(inside string) string { return filepath.Join(f.Root.Name(), inside) }
 
-// Open opens a regular file within Root. Unlike Root.Open it cannot hang on a named pipe.
-func (f *Files) Open(inside string) (*os.File, error) {
-	file, err := f.Root.OpenFile(inside, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+// FS is the way to read from Root, which itself can block on a named pipe.
+func (f *Files) FS() jobfs.FS { return jobfs.FS{Root: f.Root} }
+
+// Write replaces whatever is at a path with a new file, and so opens no link or pipe of a step's.
+func (f *Files) Write(inside, content string, mode fs.FileMode) error {
+	const onlyNew = os.O_WRONLY | os.O_CREATE | os.O_EXCL
+	file, err := f.Root.OpenFile(inside, onlyNew, mode)
+	if errors.Is(err, fs.ErrExist) && f.Root.RemoveAll(inside) == nil {
+		file, err = f.Root.OpenFile(inside, onlyNew, mode)
+	}
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		_ = file.Close()
-		return nil, fmt.Errorf("%s is not a regular file", filepath.Base(inside))
+	if content != "" {
+		_, err = file.WriteString(content)
 	}
-	return file, nil
+	return errors.Join(err, file.Close())
 }
 
 // Read returns a regular file within Root that is no larger than the file size limit.
 func (f *Files) Read(inside string, limit limits.Size) ([]byte, error) {
-	file, err := f.Open(inside)
+	file, err := f.FS().Open(inside)
 	if err != nil {
 		return nil, err
 	}

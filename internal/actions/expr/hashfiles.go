@@ -12,9 +12,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"sluice.dev/sluice/internal/actions/jobfs"
 )
 
 // hashFiles gives GitHub's digest: the SHA-256 of the SHA-256 of each file.
@@ -49,8 +50,7 @@ func hashFiles(ev *evaluator, args []Value) (Value, error) {
 }
 
 func hashFile(root *os.Root, name string) ([]byte, error) {
-	// Without O_NONBLOCK, a file swapped for a pipe since it was listed would block for ever.
-	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	file, err := jobfs.FS{Root: root}.Open(name)
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +112,7 @@ func (ps patterns) find(root *os.Root) ([]string, error) {
 		if _, err := root.Stat(base); err != nil {
 			continue // It is absent, or a link that leads outside.
 		}
-		err := fs.WalkDir(root.FS(), base, func(name string, entry fs.DirEntry, err error) error {
+		err := fs.WalkDir(jobfs.FS{Root: root}, base, func(name string, entry fs.DirEntry, err error) error {
 			switch {
 			case err != nil:
 				return err

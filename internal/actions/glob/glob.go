@@ -55,7 +55,7 @@ func Find(ctx context.Context, files *builtin.Files, lines []string) (Match, err
 				continue
 			}
 		}
-		err := fs.WalkDir(files.Root.FS(), base, func(name string, _ fs.DirEntry, err error) error {
+		err := fs.WalkDir(files.FS(), base, func(name string, _ fs.DirEntry, err error) error {
 			if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 				return nil
 			}

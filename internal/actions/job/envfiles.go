@@ -60,18 +60,10 @@ func (r *runner) createFile(inside, content string) error {
 	if err != nil {
 		return err
 	}
-	const onlyNew = os.O_WRONLY | os.O_CREATE | os.O_EXCL // so that no link or pipe of a step's is opened
-	file, err := files.Root.OpenFile(inside, onlyNew, 0o644)
-	if errors.Is(err, fs.ErrExist) && files.Root.RemoveAll(inside) == nil {
-		file, err = files.Root.OpenFile(inside, onlyNew, 0o644)
-	}
-	if err != nil {
+	if err := files.Write(inside, content, 0o644); err != nil {
 		return fmt.Errorf("preparing the step: %w", err)
 	}
-	if content != "" {
-		_, err = file.WriteString(content)
-	}
-	return errors.Join(err, file.Close())
+	return nil
 }
 
 func (r *runner) readFiles(f *frame) error {

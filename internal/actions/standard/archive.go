@@ -98,7 +98,7 @@ func (a archive) add(stream *tar.Writer, header *tar.Header, path string) error 
 	if err := stream.WriteHeader(header); err != nil || header.Size == 0 {
 		return err
 	}
-	file, err := a.files.Open(path)
+	file, err := a.files.FS().Open(path)
 	if err != nil {
 		return err
 	}

@@ -98,6 +98,5 @@ func writeRegistry(call *builtin.Call) error {
 	if always := call.With["always-auth"]; always != "" {
 		config += "always-auth=" + always + "\n"
 	}
-	name := path.Join(files.Home, ".npmrc")
-	return errors.Join(files.Root.RemoveAll(name), files.Root.WriteFile(name, []byte(config), 0o600))
+	return files.Write(path.Join(files.Home, ".npmrc"), config, 0o600)
 }
