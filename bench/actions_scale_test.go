@@ -15,8 +15,8 @@ import (
 	"sluice.dev/sluice/internal/testkit/measure"
 )
 
-// BenchmarkTenTimesTheJobs runs ten chains of jobs, each of which reads the output of the one before.
-func BenchmarkTenTimesTheJobs(b *testing.B) {
+// BenchmarkScaleJobs runs ten chains of jobs, each of which reads the output of the one before.
+func BenchmarkScaleJobs(b *testing.B) {
 	workflowGrowth(b, 20, func(count int) (jobs string, ids []string) {
 		var text strings.Builder
 		for job := range count {
@@ -38,8 +38,8 @@ func BenchmarkTenTimesTheJobs(b *testing.B) {
 	})
 }
 
-// BenchmarkTenTimesTheLogLines has each line searched for commands and for a secret.
-func BenchmarkTenTimesTheLogLines(b *testing.B) {
+// BenchmarkScaleLogLines has each line searched for commands and for a secret.
+func BenchmarkScaleLogLines(b *testing.B) {
 	workflowGrowth(b, 100_000, func(count int) (jobs string, ids []string) {
 		return fmt.Sprintf(`  talk:
     runs-on: linux
@@ -49,24 +49,13 @@ func BenchmarkTenTimesTheLogLines(b *testing.B) {
 	})
 }
 
-// workflowGrowth runs the jobs of a usual size and of ten times that, in turns. They print a line for each unit of work.
+// workflowGrowth takes jobs that print a line for each unit of work.
 func workflowGrowth(b *testing.B, usual int, jobsFor func(count int) (jobs string, ids []string)) {
 	program := testkit.Binary(b, "cmd/sluice-runtime")
-	var times, peaks [2]measure.Samples
-	for b.Loop() {
-		for size, count := range []int{usual, 10 * usual} {
-			jobs, ids := jobsFor(count)
-			took, peak := runToTheEnd(b, program, jobs, ids, count)
-			times[size].Add(took)
-			peaks[size] = append(peaks[size], peak)
-		}
-	}
-	for size, name := range []string{"usual", "tenfold"} {
-		measure.Report(b, name+"-ms", times[size])
-		measure.Report(b, name+"-MB", peaks[size])
-	}
-	measure.AtMost(b, "time-growth", times[1].Over(times[0]), 10)
-	measure.AtMost(b, "memory-growth", peaks[1].Over(peaks[0]), 10)
+	tenfold(b, usual, func(count int) (time.Duration, float64) {
+		jobs, ids := jobsFor(count)
+		return runToTheEnd(b, program, jobs, ids, count)
+	})
 }
 
 // runToTheEnd adds a last job that waits, so that the process is still there to be asked for its peak.

@@ -40,16 +40,13 @@ func BenchmarkTenStepWorkflow(b *testing.B) {
 	runtimePath, sluicePath, actPath := testkit.Binary(b, "cmd/sluice-runtime"), testkit.Binary(b, "cmd/sluice"), testkit.Program(b, "act")
 
 	var runtime, sluice, act, floor, start measure.Samples
-	for b.Loop() {
-		// A turn is short, so there are several for each that is asked for.
-		for range 5 {
-			run(&runtime, runtimePath, "run", file)
-			run(&sluice, sluicePath, "run", file)
-			run(&act, actPath, "push", "-W", file, "-P", "ubuntu-latest=-self-hosted", "--no-cache-server", "--action-offline-mode",
-				"--container-daemon-socket", "-", "--artifact-server-addr", "127.0.0.1", "--cache-server-addr", "127.0.0.1")
-			run(&floor, "sh", "-c", `for n in 1 2 3 4 5 6 7 8 9 10; do bash -ec "echo step $n"; done`)
-			run(&start, runtimePath, "eval", "'step 10'")
-		}
+	for range turns(b) {
+		run(&runtime, runtimePath, "run", file)
+		run(&sluice, sluicePath, "run", file)
+		run(&act, actPath, "push", "-W", file, "-P", "ubuntu-latest=-self-hosted", "--no-cache-server", "--action-offline-mode",
+			"--container-daemon-socket", "-", "--artifact-server-addr", "127.0.0.1", "--cache-server-addr", "127.0.0.1")
+		run(&floor, "sh", "-c", `for n in 1 2 3 4 5 6 7 8 9 10; do bash -ec "echo step $n"; done`)
+		run(&start, runtimePath, "eval", "'step 10'")
 	}
 	for unit, times := range map[string]measure.Samples{"runtime-ms": runtime, "sluice-ms": sluice, "act-ms": act, "floor-ms": floor, "start-ms": start} {
 		measure.Report(b, unit, times)
