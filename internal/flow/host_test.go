@@ -1,6 +1,7 @@
 package flow_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -13,6 +14,8 @@ import (
 
 	"sluice.dev/sluice/internal/flow"
 	"sluice.dev/sluice/internal/flow/flowtest"
+	"sluice.dev/sluice/internal/flow/machine"
+	"sluice.dev/sluice/internal/flow/store"
 	"sluice.dev/sluice/internal/testkit"
 )
 
@@ -49,6 +52,50 @@ states:
 	options.Clock.(*flowtest.Clock).Step(time.Hour)
 	if got := newHost(t, options).deploy(oneState).sink.Await(1)[0].Text; got != `{"n":12345678901234567890123,"version":1}` {
 		t.Errorf("it ended with %s", got)
+	}
+}
+
+func TestAnOldDefinitionGoesWithItsLastInstance(t *testing.T) {
+	const waiting = "\nevents: [{name: e, type: e, source: test}]\nstates: [{name: a, type: inject, data: {}, transition: b}, {name: b, type: event, onEvents: [{eventRefs: [e]}], end: true}]"
+	for name, open := range map[string]func(*testing.T) flow.Store{
+		"embedded": embeddedStore,
+		"postgres": func(t *testing.T) flow.Store {
+			instances, err := flow.OpenPostgres(t.Context(), flowtest.Postgres(t), "")
+			testkit.Must(t, err)
+			t.Cleanup(func() { testkit.Must(t, instances.Close()) })
+			return instances
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			clock, instances := flowtest.NewClock(), open(t)
+			s := newHost(t, flow.HostOptions{Store: instances, Clock: clock})
+			startOn := func(version string) (id, digest string) {
+				id = s.deploy("\nversion: " + version + waiting).start(`{}`).ID()
+				record, err := instances.Get(t.Context(), id)
+				testkit.Must(t, err)
+				digest, err = machine.BundleOf(record.Body)
+				testkit.Must(t, err)
+				return id, digest
+			}
+			requireStored := func(digest string) {
+				t.Helper()
+				_, err := instances.GetDefinition(t.Context(), digest)
+				testkit.Must(t, err)
+			}
+			ended, unused := startOn("a")
+			_, inUse := startOn("b")
+			s.deploy(oneState).Send("e", `{}`, "kogitoprocrefid", ended)
+			testkit.Eventually(t, func() error {
+				clock.Step(flow.DefaultRetention)
+				if _, err := instances.GetDefinition(t.Context(), unused); !errors.Is(err, store.ErrNotFound) {
+					return errors.Join(errors.New("the unused definition is still stored"), err)
+				}
+				return nil
+			})
+			requireStored(inUse)
+			_, deployedAgain := startOn("a")
+			requireStored(deployedAgain)
+		})
 	}
 }
 

@@ -7,7 +7,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"maps"
@@ -92,6 +91,7 @@ func New(options Options) *Engine {
 	e.deployments.Store(&map[string]*Deployment{})
 	e.timers.nudges = make(chan struct{}, 1)
 	e.working.Go(e.runTimers)
+	e.working.Go(e.pruneDefinitions)
 	return e
 }
 
@@ -146,59 +146,3 @@ func (e *Engine) Knows(id string) bool {
 
 // ErrNotFound is an instance that does not exist, has ended, or belongs to a workflow that is not served.
 var ErrNotFound = errors.New("no such instance")
-
-// bundles remembers the definitions that are known to be in the store.
-type bundles struct {
-	mu     sync.Mutex
-	stored map[string]*program.Bundle
-}
-
-// mostBundles bounds the versions that are kept compiled.
-const mostBundles = 256
-
-func (b *bundles) get(digest string) *program.Bundle {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.stored[digest]
-}
-
-func (b *bundles) add(digest string, bundle *program.Bundle) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.stored == nil || len(b.stored) >= mostBundles {
-		b.stored = map[string]*program.Bundle{}
-	}
-	b.stored[digest] = bundle
-}
-
-// keepBundle stores a definition before the first instance that needs it.
-func (e *Engine) keepBundle(digest string, bundle *program.Bundle) error {
-	if e.bundles.get(digest) != nil {
-		return nil
-	}
-	archive, err := bundle.Archive()
-	if err == nil {
-		err = e.Store.PutDefinition(e.ctx, digest, archive)
-	}
-	if err != nil {
-		return fmt.Errorf("storing the definition: %w", err)
-	}
-	e.bundles.add(digest, bundle)
-	return nil
-}
-
-func (e *Engine) bundle(digest string) (*program.Bundle, error) {
-	if bundle := e.bundles.get(digest); bundle != nil {
-		return bundle, nil
-	}
-	archive, err := e.Store.GetDefinition(e.ctx, digest)
-	if err != nil {
-		return nil, fmt.Errorf("reading the definition that the instance started with: %w", err)
-	}
-	bundle, err := program.Restore(archive)
-	if err != nil {
-		return nil, fmt.Errorf("compiling the definition that the instance started with: %w", err)
-	}
-	e.bundles.add(digest, bundle)
-	return bundle, nil
-}

@@ -206,14 +206,11 @@ func (e *Engine) save(c *cell, r *round) error {
 	if err != nil {
 		return err
 	}
-	record := store.Record{ID: c.id, Deployment: r.deployment.ID(), Version: r.version, WakeAt: int64(wakeAt), Body: body}
+	record := store.Record{ID: c.id, Deployment: r.deployment.ID(), Version: r.version, WakeAt: int64(wakeAt), Body: body, Definition: r.Instance.Bundle}
 	for _, topic := range r.Topics() {
 		record.Keys = append(record.Keys, store.KeyOf(topic))
 	}
-	if err := e.keepBundle(r.Instance.Bundle, r.Bundle); err != nil {
-		return err
-	}
-	if err := e.Store.Put(e.ctx, record); err != nil {
+	if err := e.put(record, r.Bundle); err != nil {
 		return fmt.Errorf("saving the instance: %w", err)
 	}
 	e.timers.expect(wakeAt)

@@ -283,3 +283,16 @@ func Decode(raw []byte) (*Instance, error) {
 	}
 	return &instance, nil
 }
+
+// BundleOf reads Bundle from the stored form. Encode puts it near the start, so the data is seldom looked at.
+func BundleOf(raw []byte) (string, error) {
+	if rest, found := bytes.CutPrefix(raw, fmt.Appendf(nil, `{"format":%d,"bundle":"`, format)); found {
+		digest, _, _ := bytes.Cut(rest, []byte(`"`))
+		return string(digest), nil
+	}
+	instance, err := Decode(raw)
+	if err != nil {
+		return "", err
+	}
+	return instance.Bundle, nil
+}

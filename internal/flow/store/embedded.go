@@ -108,8 +108,8 @@ func (s *embedded) commitWaiting() {
 	results := make([]error, len(batch))
 	err := s.db.Update(func(tx *bbolt.Tx) error {
 		for i, w := range batch {
-			// A conflict is found before anything is changed, so it spoils only its own write.
-			if results[i] = w.apply(tx); results[i] != nil && !errors.Is(results[i], ErrConflict) {
+			// These two are found before anything is changed, so they spoil only their own write.
+			if results[i] = w.apply(tx); results[i] != nil && !errors.Is(results[i], ErrConflict) && !errors.Is(results[i], ErrNoDefinition) {
 				return results[i]
 			}
 		}
@@ -174,7 +174,12 @@ func (s *embedded) Get(_ context.Context, id string) (record Record, err error) 
 func (s *embedded) Put(_ context.Context, record Record) error {
 	expected := record.Version
 	record.Version++
-	return s.commit(func(tx *bbolt.Tx) error { return replace(tx, expected, record, encode(record)) })
+	return s.commit(func(tx *bbolt.Tx) error {
+		if expected == 0 && record.Definition != "" && tx.Bucket(definitionsBucket).Get([]byte(record.Definition)) == nil {
+			return ErrNoDefinition
+		}
+		return replace(tx, expected, record, encode(record))
+	})
 }
 
 func (s *embedded) Delete(_ context.Context, id string, version int64) error {
@@ -287,4 +292,40 @@ func (s *embedded) GetDefinition(_ context.Context, digest string) (archive []by
 		return nil
 	})
 	return archive, err
+}
+
+func (s *embedded) PruneDefinitions(_ context.Context, keep []string, uses DefinitionOf) error {
+	// Mostly there is nothing to delete, and a reader finds that out without holding up any write.
+	var unused map[string]bool
+	err := s.db.View(func(tx *bbolt.Tx) (err error) {
+		unused, err = unusedDefinitions(tx, keep, uses)
+		return err
+	})
+	if err != nil || len(unused) == 0 {
+		return err
+	}
+	return s.db.Update(func(tx *bbolt.Tx) error {
+		unused, err := unusedDefinitions(tx, keep, uses)
+		for digest := range unused {
+			err = errors.Join(err, tx.Bucket(definitionsBucket).Delete([]byte(digest)))
+		}
+		return err
+	})
+}
+
+func unusedDefinitions(tx *bbolt.Tx, keep []string, uses DefinitionOf) (map[string]bool, error) {
+	unused, definitions, instances := map[string]bool{}, tx.Bucket(definitionsBucket).Cursor(), tx.Bucket(instancesBucket).Cursor()
+	for digest, _ := definitions.First(); digest != nil; digest, _ = definitions.Next() {
+		if !slices.Contains(keep, string(digest)) {
+			unused[string(digest)] = true
+		}
+	}
+	for id, raw := instances.First(); id != nil && len(unused) > 0; id, raw = instances.Next() {
+		digest, err := uses(decode(string(id), raw).Body)
+		if err != nil {
+			return nil, err
+		}
+		delete(unused, digest)
+	}
+	return unused, nil
 }

@@ -34,15 +34,18 @@ create index sluice_keys_by_key on sluice_keys (key, id);`
 
 // Each write is one statement, so it takes one round trip. "written" is empty on a conflict.
 const (
-	createInstance = `with written as (
-		insert into sluice_instances values ($1, $2, $3, $4::bigint + 1, $5, $6) on conflict do nothing returning id),`
-	updateInstance = `with written as (
+	// The lock keeps PruneDefinitions from deleting the definition before it can see the instance.
+	createInstance = `with defined as (
+		select $8::text = '' or exists (select from sluice_definitions where scope = $1 and digest = $8 for key share) as ok),
+	written as (
+		insert into sluice_instances select $1, $2, $3, $4::bigint + 1, $5, $6 from defined where ok on conflict do nothing returning id),`
+	updateInstance = `with defined as (select true as ok), written as (
 		update sluice_instances set deployment = $3, version = version + 1, wake_at = $5, body = $6
 		where scope = $1 and id = $2 and version = $4 returning id),`
 	replaceKeys = `
 	dropped as (delete from sluice_keys where scope = $1 and id = (select id from written) and key <> all($7::bigint[])),
 	added as (insert into sluice_keys select $1, id, unnest($7::bigint[]) from written on conflict do nothing)
-	select count(*) from written`
+	select count(*), (select ok from defined) from written`
 )
 
 type postgres struct {
@@ -156,16 +159,21 @@ func (s *postgres) Get(ctx context.Context, id string) (Record, error) {
 }
 
 func (s *postgres) Put(ctx context.Context, r Record) error {
-	statement := updateInstance + replaceKeys
+	statement, arguments := updateInstance+replaceKeys, []any{s.scope, r.ID, r.Deployment, r.Version, r.WakeAt, r.Body, numbers(r.Keys)}
 	if r.Version == 0 {
-		statement = createInstance + replaceKeys
+		statement, arguments = createInstance+replaceKeys, append(arguments, r.Definition)
 	}
 	var written int
-	err := s.pool.QueryRow(ctx, statement, s.scope, r.ID, r.Deployment, r.Version, r.WakeAt, r.Body, numbers(r.Keys)).Scan(&written)
-	if err == nil && written == 0 {
+	var defined bool
+	switch err := s.pool.QueryRow(ctx, statement, arguments...).Scan(&written, &defined); {
+	case err != nil:
+		return err
+	case !defined:
+		return ErrNoDefinition
+	case written == 0:
 		return ErrConflict
 	}
-	return err
+	return nil
 }
 
 func (s *postgres) Delete(ctx context.Context, id string, version int64) error {
@@ -227,4 +235,44 @@ func (s *postgres) PutDefinition(ctx context.Context, digest string, archive []b
 func (s *postgres) GetDefinition(ctx context.Context, digest string) (archive []byte, err error) {
 	err = s.pool.QueryRow(ctx, `select archive from sluice_definitions where scope = $1 and digest = $2`, s.scope, digest).Scan(&archive)
 	return archive, found(err)
+}
+
+func (s *postgres) PruneDefinitions(ctx context.Context, keep []string, uses DefinitionOf) error {
+	// Each statement must see what was committed while the first one waited for its locks.
+	return pgx.BeginTxFunc(ctx, s.pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
+		rows, err := tx.Query(ctx, `select digest from sluice_definitions
+			where scope = $1 and digest <> all(coalesce($2::text[], '{}')) order by digest for update`, s.scope, keep)
+		if err != nil {
+			return err
+		}
+		unused, err := pgx.CollectRows(rows, pgx.RowTo[string])
+		if err == nil {
+			unused, err = s.withoutUsed(ctx, tx, unused, uses)
+		}
+		if err == nil && len(unused) > 0 {
+			_, err = tx.Exec(ctx, `delete from sluice_definitions where scope = $1 and digest = any($2)`, s.scope, unused)
+		}
+		return err
+	})
+}
+
+// withoutUsed reads the oldest records first, since they use the old definitions.
+func (s *postgres) withoutUsed(ctx context.Context, tx pgx.Tx, digests []string, uses DefinitionOf) ([]string, error) {
+	for last, more := "", true; more && len(digests) > 0; {
+		rows, err := tx.Query(ctx, `select id, body from sluice_instances where scope = $1 and id > $2 order by id limit 256`, s.scope, last)
+		if err != nil {
+			return nil, err
+		}
+		var body []byte
+		read, err := pgx.ForEachRow(rows, []any{&last, &body}, func() error {
+			used, err := uses(body)
+			digests = slices.DeleteFunc(digests, func(digest string) bool { return digest == used })
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		more = read.RowsAffected() > 0
+	}
+	return digests, nil
 }

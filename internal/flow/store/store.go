@@ -29,7 +29,12 @@ type Record struct {
 	WakeAt int64
 	Keys   []Key
 	Body   []byte
+	// Definition, if set, is the digest of a definition that must be stored for the record to be created. It is not kept.
+	Definition string
 }
+
+// DefinitionOf reads from a record's body the digest of the definition that it uses.
+type DefinitionOf func(body []byte) (digest string, err error)
 
 // Timer is a record's WakeAt.
 type Timer struct {
@@ -42,6 +47,8 @@ var (
 	ErrNotFound = errors.New("not found")
 	// ErrConflict is a write over a version other than the one that was read.
 	ErrConflict = errors.New("the instance was changed by someone else")
+	// ErrNoDefinition is a new record whose definition is not stored.
+	ErrNoDefinition = errors.New("the instance's definition is not stored")
 )
 
 // Store is safe for concurrent use. A write that has returned survives a crash.
@@ -62,6 +69,8 @@ type Store interface {
 
 	PutDefinition(ctx context.Context, digest string, archive []byte) error
 	GetDefinition(ctx context.Context, digest string) ([]byte, error)
+	// PruneDefinitions deletes those that are not in keep and that no record uses.
+	PruneDefinitions(ctx context.Context, keep []string, uses DefinitionOf) error
 
 	// Shared reports whether other processes may be using the store.
 	Shared() bool
