@@ -34,6 +34,7 @@ const (
 	RunReasonEngineUnavailable = "EngineUnavailable"
 	RunReasonQueued            = "Queued"
 	RunReasonQueueFull         = "QueueFull"
+	RunReasonDiskFull          = "DiskFull"
 	RunReasonExecuting         = "Executing"
 	RunReasonRestarted         = "Restarted"
 	RunReasonComplete          = "Complete"

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 
 	"sluice.dev/sluice/internal/blob"
 	"sluice.dev/sluice/internal/limits"
@@ -52,6 +53,17 @@ type Store struct {
 // NewStore returns a store that creates dir on the first write.
 func NewStore(dir string, limits limits.Limits) *Store {
 	return &Store{dir: dir, jobSize: limits.LogSize, writers: map[ID]*Writer{}}
+}
+
+// Room is the free space on the store's disk, where that can be told.
+func (s *Store) Room() (room limits.Size, known bool) {
+	var disk syscall.Statfs_t
+	err := syscall.Statfs(s.dir, &disk)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = syscall.Statfs(filepath.Dir(s.dir), &disk)
+	}
+	// Some file systems give no size at all.
+	return limits.Size(disk.Bavail) * limits.Size(disk.Bsize), err == nil && disk.Blocks > 0
 }
 
 var errBadID = errors.New("not the name of a run")

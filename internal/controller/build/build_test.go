@@ -185,6 +185,20 @@ func TestABuildWaitsForItsRepositoryAndHoldsNoSlot(t *testing.T) {
 	s.await("refused", v1.RunSucceeded, "")
 }
 
+func TestABuildThatRanOutOfSpaceBeginsAgainAFewTimes(t *testing.T) {
+	s := newSite(t)
+	const complain = `{ echo "write error: No space left on device"; exit 1; }`
+	step := func(script string) string {
+		return s.repo.Commit("next", testkit.Files{"build.yml": header + "    steps:\n      - run: |\n          " + script + "\n"})
+	}
+	s.start()
+	s.create("once", step(`[ "$GITHUB_RUN_ATTEMPT" = 2 ] || `+complain))
+	s.create("always", step(complain))
+	if once, always := s.await("once", v1.RunSucceeded, ""), s.await("always", v1.RunFailed, ""); once.Status.Restarts != 1 || always.Status.Restarts != 3 {
+		t.Errorf("they began again %d and %d times, want 1 and 3", once.Status.Restarts, always.Status.Restarts)
+	}
+}
+
 func TestQueuedBuildsFinishInOrderAfterARestart(t *testing.T) {
 	s := newSite(t)
 	s.start()

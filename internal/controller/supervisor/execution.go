@@ -73,7 +73,7 @@ func (s *Supervisor[R]) launch(pass context.Context, run R, assignment Assignmen
 	s.executions.Go(func() {
 		defer cancel(nil)
 		done, state := s.execute(ctx, e, run, assignment), nothing
-		if !errors.Is(context.Cause(ctx), errAbandoned) {
+		if !errors.Is(context.Cause(ctx), errAbandoned) && !s.excuse(key, done) {
 			state = s.record(context.WithoutCancel(ctx), run, done)
 		}
 		s.queue.leave(run.GetUID())

@@ -85,6 +85,9 @@ func (s *Supervisor[R]) end(ctx context.Context, run R, end ending) error {
 
 func (s *Supervisor[R]) schedule(ctx context.Context, run R) (time.Duration, error) {
 	assignment, err := s.kind.Assign(ctx, run)
+	if err == nil {
+		err = s.requireRoom(run)
+	}
 	if err != nil {
 		return s.unassigned(ctx, run, err)
 	}

@@ -45,6 +45,8 @@ type Supervisor[R Run] struct {
 type tracked struct {
 	uid       types.UID
 	execution *execution
+	// excused counts the executions that a full disk spoilt.
+	excused int
 }
 
 // New makes a supervisor whose executions end with the manager. Complete its Builder with it.
