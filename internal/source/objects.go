@@ -153,6 +153,21 @@ func (m *Mirror) ReadFile(ctx context.Context, revision, name string) ([]byte, e
 	return content, nil
 }
 
+// Lacks reports whether a commit certainly has nothing at a path. What lies behind a link or in a submodule may be there.
+func (m *Mirror) Lacks(ctx context.Context, revision, name string) (absent bool, err error) {
+	err = m.withCommit(ctx, revision, func(store objects, _ *object.Commit, root *object.Tree) error {
+		wanted := cleanPath(name)
+		for at := wanted; ; at = path.Dir(at) {
+			entry, err := store.lookUp(root, at)
+			if err != nil || entry.Mode != filemode.Empty {
+				absent = at != wanted && entry.Mode == filemode.Dir
+				return err
+			}
+		}
+	})
+	return absent, err
+}
+
 // lookUp returns the entry at a clean path; its mode is filemode.Empty if there is none.
 // A path that leads into a submodule gives that entry, under the name of its own path.
 func (o objects) lookUp(root *object.Tree, name string) (object.TreeEntry, error) {

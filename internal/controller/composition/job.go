@@ -127,6 +127,15 @@ func (j *job) synthesize(ctx context.Context, target *live.View) (*plan.Content,
 	}, output.Results, nil
 }
 
+// lacksSource reports whether the commit that the job has fetched is known to have no spec.source.path.
+func (j *job) lacksSource(ctx context.Context) bool {
+	if j.mirror == nil || j.source.Revision == "" {
+		return false
+	}
+	absent, err := j.mirror.Lacks(ctx, j.source.Revision, j.composition.Spec.Source.Path)
+	return absent && err == nil
+}
+
 func (j *job) namespace() string {
 	return cmp.Or(j.composition.Spec.TargetNamespace, j.composition.Namespace)
 }

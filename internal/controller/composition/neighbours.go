@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/uuid"
@@ -150,8 +151,13 @@ func (n *neighbours) foresee(ctx context.Context, sibling *v1.Composition) (sets
 		}
 	})
 	if wanted.objects == nil && !n.Clock.Now().Before(wanted.retryAt) {
-		wanted.objects, wanted.retryAt = n.render(ctx, sibling), n.Clock.Now().Add(heldRecheck/2)
+		// The failure may be a passing one, such as a full disk.
+		wanted.objects, wanted.pause = n.render(ctx, sibling), min(max(2*wanted.pause, time.Second), heldRecheck)
+		wanted.retryAt = n.Clock.Now().Add(wanted.pause)
 		n.programs.with(owner, func(s *shelf) { s.preview = wanted })
+	}
+	if wanted.objects == nil {
+		n.recheckAt(wanted.retryAt)
 	}
 	return wanted.objects, wanted.objects != nil
 }
@@ -175,6 +181,10 @@ func (n *neighbours) render(ctx context.Context, sibling *v1.Composition) sets.S
 	owner := executor.Owner{Kind: "Composition", Namespace: sibling.Namespace, Name: sibling.Name, UID: string(sibling.UID), Occasion: string(uuid.NewUUID())}
 	content := work.do(executor.WithOwner(ctx, owner)).content
 	if content == nil {
+		// A sibling that is newer than our commit will never render it, and takes nothing from it.
+		if work.lacksSource(ctx) {
+			return sets.New[plan.ID]()
+		}
 		return nil
 	}
 	ids := sets.New[plan.ID]()

@@ -44,6 +44,7 @@ type preview struct {
 	// objects is nil if rendering failed; it is not tried again before retryAt.
 	objects sets.Set[plan.ID]
 	retryAt time.Time
+	pause   time.Duration
 }
 
 func newPrograms(store *plan.Store, limits limits.Limits) *programs {

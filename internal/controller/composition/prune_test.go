@@ -200,6 +200,18 @@ func TestSiblingThatStaysBehindHoldsUpPruningOnlyWhileItsWishesAreUnknown(t *tes
 	w.expectValue("q", "1")
 }
 
+func TestSiblingThatIsNewerThanTheCommitHoldsUpNoPruning(t *testing.T) {
+	w := newWorld(t)
+	w.point("app", w.commit(map[string][]string{"app": {configMap("a", "1"), configMap("b", "1")}}))
+	w.ready()
+	withoutSibling := w.commit(map[string][]string{"app": {configMap("a", "1")}})
+	w.point("q", w.commit(map[string][]string{"q": {configMap("q", "1")}}))
+	w.await("q", v1.CompositionReady)
+	w.point("app", withoutSibling)
+	w.ready()
+	w.expectAbsent("b")
+}
+
 func TestSecondOwnerReportsAConflictAndWritesNothing(t *testing.T) {
 	w := newWorld(t)
 	revision := w.commit(map[string][]string{"p": {configMap("x", "p")}, "q": {configMap("x", "q")}})
