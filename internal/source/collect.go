@@ -110,18 +110,29 @@ func packFiles(dir string) []fs.FileInfo {
 	return files
 }
 
-// mergePacks joins a mirror's small packs, and removes what interrupted fetches left.
-func mergePacks(dir string) error {
-	var packs []fs.FileInfo
+// removeRemnants removes what a crash or a full disk left of a pack. An index that
+// was cut short must go, since go-git would keep it when the same pack comes again.
+func removeRemnants(dir string) (err error) {
 	for _, file := range packFiles(dir) {
-		if strings.HasSuffix(file.Name(), ".pack") {
-			packs = append(packs, file)
-		} else if strings.HasPrefix(file.Name(), "tmp_") {
-			if err := os.Remove(filepath.Join(packFolder(dir), file.Name())); err != nil {
-				return err
-			}
+		name := filepath.Join(packFolder(dir), file.Name())
+		remnant := strings.HasPrefix(file.Name(), "tmp_")
+		if stem, isIndex := strings.CutSuffix(name, ".idx"); isIndex {
+			_, absent := os.Stat(stem + ".pack")
+			remnant = errors.Is(absent, fs.ErrNotExist)
+		}
+		if remnant {
+			err = errors.Join(err, os.Remove(name))
 		}
 	}
+	return err
+}
+
+// mergePacks joins a mirror's small packs.
+func mergePacks(dir string) error {
+	if err := removeRemnants(dir); err != nil {
+		return err
+	}
+	packs := slices.DeleteFunc(packFiles(dir), func(file fs.FileInfo) bool { return !strings.HasSuffix(file.Name(), ".pack") })
 	if len(packs) <= mostPacks {
 		return nil
 	}

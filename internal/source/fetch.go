@@ -148,7 +148,7 @@ func (m *Mirror) converse(ctx context.Context, choose func(*packp.AdvRefs) []plu
 	} else if request.Capabilities.Supports(capability.Sideband) {
 		pack = sideband.NewDemuxer(sideband.Sideband, pack)
 	}
-	if err := os.MkdirAll(m.dir, 0o700); err != nil {
+	if err := errors.Join(os.MkdirAll(m.dir, 0o700), removeRemnants(m.dir)); err != nil {
 		return err
 	}
 	if err := packfile.WritePackfileToObjectStorage(store, pack); err != nil {

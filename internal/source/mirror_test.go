@@ -298,6 +298,21 @@ func TestADamagedMirrorIsFetchedAgain(t *testing.T) {
 	wantFile(t, mirror, commit, "a", "1")
 }
 
+func TestAFetchThatWasCutShortSpoilsNoLaterOne(t *testing.T) {
+	repo, dir := testkit.NewRepo(t), t.TempDir()
+	commit := repo.Commit("one", testkit.Files{"a": "1"})
+	server := gittest.Serve(t)
+	mirror := must(newCache(t, source.Options{Dir: dir}).Mirror(source.Remote{URL: server.URL(repo)}))(t)
+	wantFile(t, mirror, commit, "a", "1")
+	pack := packs(t, dir)[0]
+	index, partial := strings.TrimSuffix(pack, ".pack")+".idx", filepath.Join(filepath.Dir(pack), "tmp_pack_1")
+	testkit.Must(t, errors.Join(os.Rename(pack, partial), os.Remove(index), os.WriteFile(index, nil, 0o600)))
+	wantFile(t, mirror, commit, "a", "1")
+	if _, err := os.Stat(partial); err == nil || server.Fetches.Load() != 2 {
+		t.Errorf("want 2 fetches and no partial pack; got %d, and %v for the pack", server.Fetches.Load(), err)
+	}
+}
+
 func TestCollectMergesPacksAndKeepsToTheBudget(t *testing.T) {
 	dir, busy, idle := t.TempDir(), testkit.NewRepo(t), testkit.NewRepo(t)
 	cache := newCache(t, source.Options{Dir: dir})
