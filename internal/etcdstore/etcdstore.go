@@ -11,14 +11,13 @@ import (
 	"io"
 	"math"
 	"net"
+	"os"
 	"sync"
 	"time"
 
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
 	"go.etcd.io/etcd/server/v3/storage/wal"
-	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/test/bufconn"
@@ -97,8 +96,7 @@ func startEtcd(options Options) (*embed.Etcd, error) {
 	// Segments that a recovery needs are kept whatever this says.
 	config.MaxWalFiles = 1
 	config.WatchProgressNotifyInterval = 5 * time.Second
-	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(zapcore.NewCore(
-		zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig()), zapcore.AddSync(options.Log), zapcore.ErrorLevel)))
+	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(newLogger(options.Log, os.Stderr))
 
 	etcd, err := embed.StartEtcd(config)
 	if err != nil {
