@@ -74,3 +74,23 @@ func (b *browser) click(selector, label string) {
 		return err
 	})
 }
+
+// choose reaches the control that shows label with the Tab key alone, and presses Enter.
+func (b *browser) choose(label string) {
+	b.t.Helper()
+	press := func(key string) {
+		_, err := inTab(b, chromedp.KeyEvent(key))
+		testkit.Must(b.t, err)
+	}
+	const mostControls = 50
+	for range mostControls {
+		press("\t")
+		focused, err := inTab(b, chromedp.Evaluate[string](`document.activeElement === document.body ? "" : document.activeElement.innerText ?? ""`))
+		testkit.Must(b.t, err)
+		if strings.Contains(focused, label) {
+			press("\r")
+			return
+		}
+	}
+	b.t.Fatalf("the Tab key does not reach %q", label)
+}

@@ -97,7 +97,7 @@ func (s shopOnScreen) followABuildAndApprove() {
 	s.see(".added", "mode: quiet")
 	s.see(".verdicts", "Allow")
 	s.see("dl", "Be <i>quiet</i>")
-	s.click("button", "Approve plan")
+	s.choose("Approve plan")
 	s.see("h1", "Delivered")
 	s.expectMode("quiet")
 }

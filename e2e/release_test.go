@@ -85,7 +85,8 @@ func TestReviewingApprovingAndUndoingReleases(t *testing.T) {
 	t.Parallel()
 	cli, repo := sluicetest.New(t), testkit.NewRepo(t)
 	repo.Commit("first", shopFiles("quiet", "first-password"))
-	plane := cli.Up()
+	plane := cli.Up("-o", "json")
+	plane.AwaitOutput(`"url": "` + plane.Endpoint.URL)
 	plane.Apply(fmt.Sprintf(shopDelivery, repo.Dir))
 	mode := func() string { return kubetest.Get[corev1.ConfigMap](plane.Env, "settings").Data["mode"] }
 
