@@ -2,6 +2,7 @@
 package folder
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,10 +33,16 @@ func (f Folder) Copy(ctx context.Context, into string) error {
 		return err
 	}
 	defer func() { _ = target.Close() }()
+	// All is listed first, so that a folder that is too large is refused before any of it is copied.
 	c := &copier{Folder: f, target: target, made: map[string]bool{".": true}}
 	c.Skip = append(slices.Clip(c.Skip), into)
-	if err := c.copyTree(ctx, ".", f.Repository.Top != ""); err != nil {
+	if err := c.gatherTree(ctx, ".", f.Repository.Top != ""); err != nil {
 		return err
+	}
+	for _, found := range c.entries {
+		if err := cmp.Or(context.Cause(ctx), c.copyEntry(found)); err != nil {
+			return err
+		}
 	}
 	if f.Repository.Top != f.Dir || f.Repository.SHA == "" {
 		return nil
@@ -45,16 +52,22 @@ func (f Folder) Copy(ctx context.Context, into string) error {
 
 type copier struct {
 	Folder
-	target *os.Root
-	made   map[string]bool
-	size   limits.Size
+	target  *os.Root
+	made    map[string]bool
+	size    limits.Size
+	entries []entry
 }
 
-func (c *copier) copyTree(ctx context.Context, dir string, askGit bool) error {
+type entry struct {
+	name string
+	mode fs.FileMode
+}
+
+func (c *copier) gatherTree(ctx context.Context, dir string, askGit bool) error {
 	names, err := c.list(ctx, dir, askGit)
 	for _, name := range names {
 		if err = errors.Join(err, context.Cause(ctx)); err == nil {
-			err = c.copyEntry(ctx, filepath.Join(dir, name), askGit)
+			err = c.gather(ctx, filepath.Join(dir, name), askGit)
 		}
 	}
 	return err
@@ -79,7 +92,7 @@ func (c *copier) list(ctx context.Context, dir string, askGit bool) ([]string, e
 	return names, err
 }
 
-func (c *copier) copyEntry(ctx context.Context, name string, inRepository bool) error {
+func (c *copier) gather(ctx context.Context, name string, inRepository bool) error {
 	source := filepath.Join(c.Dir, name)
 	if slices.ContainsFunc(c.Skip, func(skipped string) bool { return strings.HasPrefix(source+"/", skipped+"/") }) {
 		return nil
@@ -88,35 +101,51 @@ func (c *copier) copyEntry(ctx context.Context, name string, inRepository bool) 
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil // git still lists a deleted file
 	}
-	if parent := filepath.Dir(name); err == nil && !c.made[parent] {
-		c.made[parent], err = true, c.target.MkdirAll(parent, 0o755)
-	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case info.IsDir(): // in a repository, this is a submodule
+	}
+	c.entries = append(c.entries, entry{name, info.Mode()})
+	if info.IsDir() { // in a repository, this is a submodule
 		_, noRepository := os.Lstat(filepath.Join(source, ".git"))
-		if err := c.target.MkdirAll(name, 0o755); err != nil {
+		return c.gatherTree(ctx, name, inRepository && noRepository == nil)
+	}
+	if info.Mode().IsRegular() {
+		c.size += limits.Size(info.Size())
+	}
+	if c.size > c.Limit {
+		return limits.Exceeded("the size of "+c.Dir, c.Limit, limits.CheckoutSizeFlag)
+	}
+	return nil
+}
+
+func (c *copier) copyEntry(e entry) error {
+	if parent := filepath.Dir(e.name); !c.made[parent] {
+		if err := c.target.MkdirAll(parent, 0o755); err != nil {
 			return err
 		}
-		return c.copyTree(ctx, name, inRepository && noRepository == nil)
-	case info.Mode().Type() == fs.ModeSymlink:
+		c.made[parent] = true
+	}
+	source := filepath.Join(c.Dir, e.name)
+	switch {
+	case e.mode.IsDir():
+		return c.target.MkdirAll(e.name, 0o755)
+	case e.mode.Type() == fs.ModeSymlink:
 		link, err := os.Readlink(source)
 		if err != nil {
 			return err
 		}
-		return c.target.Symlink(link, name)
-	case !info.Mode().IsRegular():
-		return nil
+		return c.target.Symlink(link, e.name)
+	case e.mode.IsRegular():
+		return copyFile(source, c.target, e.name, e.mode.Perm()|0o600)
 	}
-	if c.size += limits.Size(info.Size()); c.size > c.Limit {
-		return limits.Exceeded("the size of "+c.Dir, c.Limit, limits.CheckoutSizeFlag)
-	}
-	return copyFile(source, c.target, name, info.Mode().Perm()|0o600)
+	return nil
 }
 
 func copyFile(source string, target *os.Root, name string, mode fs.FileMode) error {
 	from, err := os.Open(source)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil // deleted since it was listed
+	}
 	if err != nil {
 		return err
 	}
