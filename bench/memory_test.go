@@ -34,10 +34,10 @@ func memoryOf(b *testing.B, pid int, figure memoryFigure) float64 {
 	return kibibytes * 1024 / 1e6
 }
 
-// startAPIAlone runs the API server and etcd with none of Sluice's kinds or controllers.
-func startAPIAlone(b *testing.B, env ...string) (pid int, stop func()) {
+// startAPIAlone runs the API server and etcd with none of Sluice's kinds or controllers, at Go's default setting of the collector.
+func startAPIAlone(b *testing.B) (pid int, stop func()) {
 	cmd := exec.CommandContext(b.Context(), testkit.Binary(b, "internal/controlplane/apionly"), b.TempDir())
-	cmd.Env = append(os.Environ(), env...)
+	cmd.Env = append(os.Environ(), "GOGC=100")
 	lifeline, err := cmd.StdinPipe()
 	testkit.Must(b, err)
 	output, err := cmd.StdoutPipe()
@@ -54,15 +54,14 @@ func startAPIAlone(b *testing.B, env ...string) (pid int, stop func()) {
 // BenchmarkIdleMemory takes the most that each side has resident from 5 to 15 seconds after both are ready.
 func BenchmarkIdleMemory(b *testing.B) {
 	const (
-		defaultCollector  = "GOGC=100"
 		settling, watched = 5, 10
 		referenceMB       = 360
 	)
 	var alone, whole measure.Samples
 	for b.Loop() {
-		api, stopAPI := startAPIAlone(b, defaultCollector)
+		api, stopAPI := startAPIAlone(b)
 		cli := sluicetest.New(b)
-		cli.Env = []string{defaultCollector}
+		cli.Env = []string{"GOGC="} // as a user runs it
 		plane := cli.Up()
 		var apiMB, planeMB float64
 		for second := range settling + watched {

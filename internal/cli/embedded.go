@@ -9,7 +9,6 @@ import (
 	stdlog "log"
 	"log/slog"
 	"os"
-	"runtime/debug"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
@@ -92,6 +91,7 @@ func (e *embedded) run(ctx context.Context, dir datadir.Dir, use func(context.Co
 				return err
 			}
 			startedUp()
+			go returnMemoryWhenIdle(ctx)
 			front.MarkReady()
 			if err := lock.Publish(conn.endpoint); err != nil {
 				return err
@@ -119,13 +119,6 @@ func (e *embedded) runControllers(ctx context.Context, config *rest.Config, dir 
 		})
 	})
 	return group.Wait()
-}
-
-// collectRarely trades memory for time during start-up, which allocates a great deal on a heap that begins small.
-func collectRarely() (restore func()) {
-	const startUpPercent = 400
-	usual := debug.SetGCPercent(startUpPercent)
-	return func() { debug.SetGCPercent(usual) }
 }
 
 func warn(w io.Writer, message string) {
