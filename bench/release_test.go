@@ -15,8 +15,8 @@ import (
 	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/examples"
 	"sluice.dev/sluice/internal/testkit"
-	"sluice.dev/sluice/internal/testkit/measure"
 	"sluice.dev/sluice/internal/testkit/kubetest"
+	"sluice.dev/sluice/internal/testkit/measure"
 	"sluice.dev/sluice/internal/testkit/sluicetest"
 )
 

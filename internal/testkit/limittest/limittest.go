@@ -4,6 +4,7 @@ package limittest
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -44,7 +45,7 @@ func (trial Trial) Under(t testing.TB, limit int64, memory limits.Size) time.Dur
 	return took
 }
 
-// Over fails unless an amount just over the limit is refused by name. It returns how long that took, beyond any time that the limit allows.
+// Over fails unless an amount just over the limit is refused by name. It returns how long that took.
 func (trial Trial) Over(t testing.TB, limit int64, memory limits.Size) time.Duration {
 	t.Helper()
 	amount, named := limit+1+int64(float64(limit)*trial.Slack), trial.format(limit)
@@ -52,10 +53,12 @@ func (trial Trial) Over(t testing.TB, limit int64, memory limits.Size) time.Dura
 	if result.worked || !strings.Contains(result.output, "limit of "+named) || !strings.Contains(result.output, "--"+string(trial.Flag)) {
 		t.Fatalf("%d is not refused with %s and --%s:\n%s", amount, named, trial.Flag, result.output)
 	}
-	if trial.Flag == limits.EvaluationTimeFlag {
-		return took - time.Duration(limit)
-	}
 	return took
+}
+
+// Gradual reports a limit that shows only once the work that it allows has been done.
+func (trial Trial) Gradual() bool {
+	return slices.Contains([]limits.Flag{limits.LogSizeFlag, limits.InstanceStepsFlag, limits.EvaluationTimeFlag}, trial.Flag)
 }
 
 func (trial Trial) format(limit int64) string {

@@ -34,7 +34,7 @@ var Trials = []Trial{
 	{"request", limits.RequestSizeFlag, 4 * mib, 4 * kib, 0, requestOfSize},
 	{"event", limits.RequestSizeFlag, 4 * mib, 4 * kib, 0, eventOfSize},
 	{"steps", limits.InstanceStepsFlag, 100_000, 50, 0, instanceOfSteps},
-	{"jq", limits.EvaluationTimeFlag, int64(5 * time.Second), int64(500 * time.Millisecond), 0.1, jqOfTime},
+	{"jq", limits.EvaluationTimeFlag, int64(5 * time.Second), int64(500 * time.Millisecond), 0.05, jqOfTime},
 }
 
 func (p program) write(name, text string) string {
