@@ -22,6 +22,7 @@ import (
 	"sluice.dev/sluice/internal/flow/config"
 	"sluice.dev/sluice/internal/flow/program"
 	"sluice.dev/sluice/internal/limits"
+	"sluice.dev/sluice/internal/limits/egress"
 	"sluice.dev/sluice/internal/yamlfile"
 )
 
@@ -99,7 +100,7 @@ func fetch(ctx context.Context, url string, lim limits.Limits) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	response, err := (&http.Client{Transport: lim.AllowedHosts.Guard(http.DefaultTransport)}).Do(request)
+	response, err := (&http.Client{Transport: egress.Guard(lim.AllowedHosts, http.DefaultTransport)}).Do(request)
 	if err != nil {
 		return nil, err
 	}

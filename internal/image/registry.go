@@ -17,6 +17,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
 	"sluice.dev/sluice/internal/limits"
+	"sluice.dev/sluice/internal/limits/egress"
 )
 
 // answerTimeout ends a request to a registry that accepts it and stays silent.
@@ -60,7 +61,7 @@ func (a Access) remoteOptions(ctx context.Context) ([]remote.Option, error) {
 	}
 	return []remote.Option{
 		remote.WithContext(ctx), remote.WithAuth(identity), remote.WithUserAgent("sluice"),
-		remote.WithTransport(encryptedOnly{a.Hosts.Guard(connections), a.Insecure}),
+		remote.WithTransport(encryptedOnly{egress.Guard(a.Hosts, connections), a.Insecure}),
 	}, nil
 }
 

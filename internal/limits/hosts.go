@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"net"
-	"net/http"
 	"net/netip"
 	"net/url"
 	"regexp"
@@ -104,29 +103,6 @@ func admits(entry, name, port string) bool {
 		return hostName.MatchString(name) && strings.HasSuffix(name, domain)
 	}
 	return name == pattern
-}
-
-// Guard checks each request that goes through next, and so each step of a redirect.
-func (h Hosts) Guard(next http.RoundTripper) http.RoundTripper {
-	if h == "" {
-		return next
-	}
-	return guard{h, next}
-}
-
-type guard struct {
-	hosts Hosts
-	next  http.RoundTripper
-}
-
-func (g guard) RoundTrip(request *http.Request) (*http.Response, error) {
-	if err := g.hosts.Check(request.URL.Scheme, request.URL.Host); err != nil {
-		if request.Body != nil {
-			_ = request.Body.Close() // a RoundTripper must, also when it fails
-		}
-		return nil, err
-	}
-	return g.next.RoundTrip(request)
 }
 
 // HostError reports a host that the administrator has not allowed.

@@ -6,14 +6,12 @@ import (
 	"context"
 	"errors"
 	"os"
-	"os/exec"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"sluice.dev/sluice/internal/limits"
-	"sluice.dev/sluice/internal/sandbox/starter"
 	"sluice.dev/sluice/internal/testkit"
 )
 
@@ -148,12 +146,4 @@ func TestAStepCannotChangeTheStartersProgram(t *testing.T) {
 		r.can(`test -x /proc/$PPID/exe`)
 		r.cannot(`chmod u+x /proc/$PPID/exe`)
 	})
-}
-
-func TestAStarterRunsBeforeOtherPackagesAreInitialised(t *testing.T) {
-	program := &exec.Cmd{Path: "/proc/self/exe", Args: []string{starter.Name}, Env: []string{"GODEBUG=inittrace=1"}}
-	trace, err := program.CombinedOutput()
-	if err != nil || !strings.Contains(string(trace), "init os ") || strings.Contains(string(trace), "init unicode ") {
-		t.Errorf("%v:\n%s", err, trace)
-	}
 }

@@ -8,7 +8,6 @@ package sandbox
 import (
 	"fmt"
 	"io"
-	"os"
 	"sync"
 	"time"
 
@@ -82,11 +81,16 @@ func New(options Options) (*Sandbox, error) {
 		return nil, fmt.Errorf("--%s is %d; use a positive number", ProcessesFlag, options.MaxProcesses)
 	}
 	s := &Sandbox{options: options, fence: fence{isolation: None}, reason: "--sandbox=off was given"}
+	found := takeFindings()
 	var trying sync.WaitGroup
-	if options.Mode != Off {
-		trying.Go(func() { s.fence, s.reason = strongestFence(options.Mode) })
+	switch options.Mode {
+	case Off:
+	case SeccompOnly:
+		trying.Go(func() { s.fence, s.reason = strongestFence(SeccompOnly) })
+	default:
+		trying.Go(func() { s.fence, s.reason = found.automatic() })
 	}
-	host, err := surveyHost(options, os.Getenv)
+	host, err := surveyHost(options, found)
 	if trying.Wait(); err != nil {
 		return nil, err
 	}

@@ -26,9 +26,9 @@ type toolchains struct {
 }
 
 // findToolchains reads this process's PATH, never a command's: a step can change its own.
-func findToolchains(homes []string, getenv func(string) string) toolchains {
+func findToolchains(homes []string) toolchains {
 	t := toolchains{private: append([]string{locate(os.TempDir()), "/tmp"}, homes...)}
-	for _, folder := range filepath.SplitList(getenv("PATH")) {
+	for _, folder := range filepath.SplitList(os.Getenv("PATH")) {
 		if !filepath.IsAbs(folder) || t.holdsHome(folder) || !exists(folder) {
 			continue
 		}
@@ -39,7 +39,7 @@ func findToolchains(homes []string, getenv func(string) string) toolchains {
 			t.addLinkedPrograms(folder)
 		}
 		if exists(filepath.Join(folder, "rustup")) && len(homes) > 0 {
-			t.addRustup(cmp.Or(getenv("RUSTUP_HOME"), filepath.Join(homes[0], ".rustup")))
+			t.addRustup(cmp.Or(os.Getenv("RUSTUP_HOME"), filepath.Join(homes[0], ".rustup")))
 		}
 	}
 	// Debian's alternatives can lead out of /usr.

@@ -16,6 +16,7 @@ import (
 	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
 
 	"sluice.dev/sluice/internal/limits"
+	"sluice.dev/sluice/internal/limits/egress"
 )
 
 // HTTPClient returns a client that trusts the PEM certificates in ca beside the system's.
@@ -40,7 +41,7 @@ func httpDialer(address Address, credentials Credentials, hosts limits.Hosts) (d
 	if err != nil {
 		return nil, err
 	}
-	client.Transport = hosts.Guard(client.Transport)
+	client.Transport = egress.Guard(hosts, client.Transport)
 	plain := url.URL{Scheme: address.Scheme, Host: address.Host, Path: strings.TrimSuffix(address.Path, "/")}
 	return func(context.Context) (session, error) {
 		// A session rewrites its endpoint on a redirect, so each gets its own.

@@ -16,6 +16,7 @@ import (
 	"sluice.dev/sluice/internal/blob"
 	"sluice.dev/sluice/internal/cli/command"
 	"sluice.dev/sluice/internal/cli/exit"
+	_ "sluice.dev/sluice/internal/cli/headstart" // begins the work of sandbox.New
 	"sluice.dev/sluice/internal/datadir"
 	"sluice.dev/sluice/internal/image"
 	"sluice.dev/sluice/internal/limits"

@@ -1,0 +1,23 @@
+package local_test
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+
+	"sluice.dev/sluice/internal/testkit"
+)
+
+func TestWhatSpeedsUpTheStartComesBeforeTheSlowPackages(t *testing.T) {
+	program := exec.Command(testkit.Binary(t, "cmd/sluice-runtime"), "eval", "1")
+	program.Env = []string{"GODEBUG=inittrace=1"}
+	output, err := program.CombinedOutput()
+	testkit.Must(t, err)
+	rest := string(output)
+	for _, name := range []string{"/sandbox/starter", "/cli/ballast", "unicode", "/cli/headstart", "net/http"} {
+		var found bool
+		if _, rest, found = strings.Cut(rest, name+" @"); !found {
+			t.Fatalf("%s is initialised out of turn:\n%s", name, output)
+		}
+	}
+}
