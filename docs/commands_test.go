@@ -75,6 +75,8 @@ func TestEveryCommandKeepsTheConventions(t *testing.T) {
 			}
 		})
 	}
+	expect(t, exit.BadUsage, "uses no cluster; drop --context", "render", ".", "--context", "production")
+	expect(t, exit.BadUsage, "uses no cluster; drop --namespace", "validate", ".", "-n", "shop")
 	expect(t, exit.OK, "complete -o default", "completion", "bash")
 	expect(t, exit.BadUsage, `did you mean "fish"?`, "completion", "fsh")
 	expect(t, exit.BadUsage, "\trollback\n", "undo")

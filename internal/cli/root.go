@@ -3,6 +3,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -63,16 +64,33 @@ exactly those objects, applies them, and serves the serverless workflows among t
 			root.AddCommand(cmd)
 		}
 	}
-	group("Start", newInitCommand(a), newDeliverCommand(a), newUpCommand(a), newDashboardCommand(a), newDoctorCommand(a))
+	group("Start", offline(newInitCommand(a)), newDeliverCommand(a), newUpCommand(a), newDashboardCommand(a), newDoctorCommand(a))
 	group("Work with objects", newApplyCommand(a), newGetCommand(a), newDescribeCommand(a), newLogsCommand(a), newWaitCommand(a),
 		newDeleteCommand(a), newCheckCommand(a))
 	group("Steer a delivery", newDiffCommand(a), newApproveCommand(a), newRollbackCommand(a), newRetryCommand(a), newCancelCommand(a),
 		newSuspendCommand(a), newResumeCommand(a))
 	group("Keep the embedded control plane's data", newBackupCommand(a), newRestoreCommand(a))
-	group("With no control plane", newValidateCommand(a), newRenderCommand(a), newConvertCommand(a),
-		local.RunCommand(), local.EvalCommand(), local.ServeCommand())
+	group("With no control plane", offline(newValidateCommand(a)), refuseFlags(newRenderCommand(a), "kubeconfig", "context"), offline(newConvertCommand(a)),
+		offline(local.RunCommand()), offline(local.EvalCommand()), offline(local.ServeCommand()))
 	group("On a cluster", newInstallCommand(a), newUninstallCommand(a), newControllerCommand(a))
 	root.AddCommand(newVersionCommand(a), newCompletionCommand())
 	a.addCompletions(root)
 	return root
+}
+
+func offline(cmd *cobra.Command) *cobra.Command {
+	return refuseFlags(cmd, "kubeconfig", "context", "namespace")
+}
+
+// refuseFlags keeps a command that reaches no cluster from ignoring the flags that name a place in one.
+func refuseFlags(cmd *cobra.Command, names ...string) *cobra.Command {
+	cmd.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		for _, name := range names {
+			if cmd.Flags().Changed(name) {
+				return fmt.Errorf("`%s` uses no cluster; drop --%s", cmd.CommandPath(), name)
+			}
+		}
+		return nil
+	}
+	return cmd
 }
