@@ -60,7 +60,7 @@ func TestTheTwoStageExample(t *testing.T) {
 	cli.Must("approve", "quotes", "--stage", "production")
 	first := awaitRelease(plane.Env, "quotes", 1, v1.ReleaseSucceeded)
 	expectQuote(t, plane, "production", "30 EUR")
-	cli.Expect(0, []string{"get", "releases"}, "staging,production", first.Spec.Revision[:12], first.Status.Stages[1].Approver)
+	cli.Expect(0, []string{"get", "releases"}, "staging,production", first.Spec.Revision[:8], first.Status.Stages[1].Approver)
 
 	change("EUR", "USD")
 	cli.Expect(3, deliver)

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
+	"sluice.dev/sluice/internal/source"
 	"sluice.dev/sluice/internal/timeline"
 )
 
@@ -141,7 +142,7 @@ func (f *follower) steps() []timeline.Step {
 		if finished := build.Status.CompletionTime; finished != nil && finished.Time.Before(f.submitted.snapshot.Start) {
 			steps = append(steps, timeline.Step{
 				Key: f.submitted.revision + "/build", Group: "build", State: timeline.Skipped,
-				Title: "this state was built before, at " + timeline.Short(build.Spec.Source.Revision),
+				Title: "this state was built before, at " + source.Short(build.Spec.Source.Revision),
 			})
 		} else {
 			steps = append(steps, timeline.OfBuild(build)...)

@@ -193,7 +193,7 @@ func (d *deliverCommand) snapshot(ctx context.Context, submitted *submission) (e
 	if err != nil {
 		return exit.Usage(err)
 	}
-	step.Key, step.State, step.End, step.Detail = submitted.revision, timeline.Done, time.Now(), "commit "+timeline.Short(submitted.revision)
+	step.Key, step.State, step.End, step.Detail = submitted.revision, timeline.Done, time.Now(), "commit "+source.Short(submitted.revision)
 	submitted.snapshot = step
 	return nil
 }

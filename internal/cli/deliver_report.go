@@ -15,6 +15,7 @@ import (
 	"sluice.dev/sluice/internal/cli/term"
 	"sluice.dev/sluice/internal/controller/supervisor"
 	"sluice.dev/sluice/internal/runlog"
+	"sluice.dev/sluice/internal/source"
 	"sluice.dev/sluice/internal/timeline"
 )
 
@@ -71,7 +72,7 @@ func (p resultPage) indented(depth int, text string) {
 }
 
 func (p resultPage) subject() string {
-	return p.result.Delivery + " at " + timeline.Short(p.result.Revision)
+	return p.result.Delivery + " at " + source.Short(p.result.Revision)
 }
 
 func (p resultPage) success(elapsed time.Duration) {

@@ -87,7 +87,7 @@ func (d *description) commit(label, revision string, summary *v1.CommitSummary) 
 func (d *description) origin(release *v1.Release) {
 	d.commit("Commit", release.Spec.Revision, release.Spec.Commit)
 	if build := release.Spec.Build; build != nil {
-		d.field("Build", build.Name+", of commit "+timeline.Short(build.Revision))
+		d.field("Build", build.Name+", of commit "+source.Short(build.Revision))
 	}
 }
 

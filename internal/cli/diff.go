@@ -13,7 +13,7 @@ import (
 	"sluice.dev/sluice/internal/cli/operate"
 	"sluice.dev/sluice/internal/cli/term"
 	"sluice.dev/sluice/internal/controller/gate"
-	"sluice.dev/sluice/internal/timeline"
+	"sluice.dev/sluice/internal/source"
 )
 
 func newDiffCommand(a *app) *cobra.Command {
@@ -122,7 +122,7 @@ func describePlan(summary *v1.PlanSummary) string {
 	if summary == nil {
 		return "nothing"
 	}
-	return term.Line(fmt.Sprintf("commit %s, plan %s", timeline.Short(summary.Revision), summary.Digest))
+	return term.Line(fmt.Sprintf("commit %s, plan %s", source.Short(summary.Revision), summary.Digest))
 }
 
 func printGateVerdict(w io.Writer, colour term.Palette, verdict v1.GateVerdict) {

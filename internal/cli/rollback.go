@@ -11,7 +11,7 @@ import (
 	"sluice.dev/sluice/internal/cli/command"
 	"sluice.dev/sluice/internal/cli/exit"
 	"sluice.dev/sluice/internal/cli/term"
-	"sluice.dev/sluice/internal/timeline"
+	"sluice.dev/sluice/internal/source"
 )
 
 func newRollbackCommand(a *app) *cobra.Command {
@@ -45,7 +45,7 @@ commit or ` + "`sluice retry`" + `, and the newest Release goes no further.`,
 		if err != nil {
 			return err
 		}
-		goal := term.Line(fmt.Sprintf("%s to %s (commit %s)", stage, target.Name, timeline.Short(target.Spec.Revision)))
+		goal := term.Line(fmt.Sprintf("%s to %s (commit %s)", stage, target.Name, source.Short(target.Spec.Revision)))
 		fmt.Fprintf(cmd.ErrOrStderr(), "Rolling back %s.\n", goal)
 		status, err := conn.followRollback(cmd, newest, stage.Name, *follow)
 		if err != nil {

@@ -34,6 +34,14 @@ func IsFullHash(revision string) bool {
 	return plumbing.IsHash(revision) && revision == strings.ToLower(revision)
 }
 
+// Short is a revision as people quote it.
+func Short(revision string) string {
+	if plumbing.IsHash(revision) {
+		return revision[:8]
+	}
+	return revision
+}
+
 // Fetch brings a revision into the mirror and returns its commit's full hash.
 // It makes no request for a full hash that the mirror has.
 func (m *Mirror) Fetch(ctx context.Context, revision string) (string, error) {

@@ -145,7 +145,7 @@ func (m *Mirror) ReadFile(ctx context.Context, revision, name string) ([]byte, e
 			}
 			current = path.Join(path.Dir(current), string(content))
 		}
-		return Errorf(FileNotFound, "commit %.12s of %s has no file %q; commit it, or correct the path", commit.Hash, m.remote, name)
+		return Errorf(FileNotFound, "commit %s of %s has no file %q; commit it, or correct the path", Short(commit.Hash.String()), m.remote, name)
 	})
 	if err != nil {
 		return nil, err

@@ -68,9 +68,6 @@ func Count[N int | int32](n N, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-// Short is a commit as people quote it.
-func Short(revision string) string { return revision[:min(len(revision), 7)] }
-
 // PlanText says how large a plan is and what it changes.
 func PlanText(plan v1.PlanSummary) string {
 	var changes []string

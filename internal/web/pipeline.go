@@ -9,6 +9,7 @@ import (
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/controller/delivery"
+	"sluice.dev/sluice/internal/source"
 	"sluice.dev/sluice/internal/timeline"
 )
 
@@ -131,7 +132,7 @@ func awaitsApproval(status *v1.StageStatus) bool {
 }
 
 func commitStation(project *v1.ProjectDelivery, revision string) station {
-	s := station{Kind: "Commit", Title: timeline.Short(revision), State: "Fixed revision", Tone: good}
+	s := station{Kind: "Commit", Title: source.Short(revision), State: "Fixed revision", Tone: good}
 	if continuous := project.Spec.Source.Continuous; continuous != nil {
 		s.State = shortRef(continuous.Ref)
 	}

@@ -42,7 +42,7 @@ func (d *dashboard) parseTemplates() map[string]*template.Template {
 		"prose":    prose,
 		"moment":   moment,
 		"span":     spanOf,
-		"commit":   timeline.Short,
+		"commit":   source.Short,
 		"digest":   gate.Short,
 		"planText": timeline.PlanText,
 		"changes":  operate.CountChanges,

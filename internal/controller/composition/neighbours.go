@@ -17,6 +17,7 @@ import (
 	"sluice.dev/sluice/internal/apply/live"
 	"sluice.dev/sluice/internal/executor"
 	"sluice.dev/sluice/internal/plan"
+	"sluice.dev/sluice/internal/source"
 )
 
 // neighbours implements apply.Neighbours for one pass.
@@ -135,7 +136,7 @@ func (n *neighbours) wishesOf(ctx context.Context, other *v1.Composition) (wants
 	foreseen, known := n.foresee(ctx, other)
 	if !known {
 		return func(plan.ID) bool { return true },
-			fmt.Sprintf("kept until Composition %s has rendered revision %.12s, in case it takes the object over", key, n.source.Revision), nil
+			fmt.Sprintf("kept until Composition %s has rendered revision %s, in case it takes the object over", key, source.Short(n.source.Revision)), nil
 	}
 	return func(id plan.ID) bool { return program.Manages(id) || foreseen.Has(id) }, reason, nil
 }

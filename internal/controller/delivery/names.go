@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/go-git/go-git/v5/plumbing"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -52,13 +51,6 @@ func contentHash(value any) (string, error) {
 func releaseName(delivery string, sequence int64) string {
 	suffix := "-" + strconv.FormatInt(sequence, 10)
 	return kit.Shorten(delivery, validation.DNS1123SubdomainMaxLength-len(suffix)) + suffix
-}
-
-func shortRevision(revision string) string {
-	if plumbing.IsHash(revision) {
-		return revision[:8]
-	}
-	return revision
 }
 
 // childMeta describes an object that belongs to the delivery. It does not block

@@ -11,6 +11,7 @@ import (
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/controller/kit"
+	"sluice.dev/sluice/internal/source"
 )
 
 const (
@@ -61,7 +62,7 @@ func linkSource(delivery *v1.ProjectDelivery) {
 		return
 	}
 	seen := status.Source
-	seen.ShortRevision, seen.Build, seen.Release = shortRevision(seen.Revision), "", ""
+	seen.ShortRevision, seen.Build, seen.Release = source.Short(seen.Revision), "", ""
 	if known := pastOfSource(delivery); known.latest != nil {
 		seen.Build = known.latest.WorkflowName
 		if release := status.Release; known.succeeded != nil && release != nil && release.Identity == seen.Identity && release.Digest != "" {
@@ -82,7 +83,7 @@ func standingOf(delivery *v1.ProjectDelivery, notes notes, failure error) standi
 		return standing{v1.DeliverySuspended, "Suspended", fmt.Sprintf("suspended; `sluice resume %s` goes on", delivery.Name)}
 	case running != nil:
 		return standing{v1.DeliveryBuilding, "Building", sentence(
-			fmt.Sprintf("the build %s of %s is %s", running.WorkflowName, shortRevision(running.Revision), strings.ToLower(string(cmp.Or(running.Phase, v1.AttemptPending)))), running.Message)}
+			fmt.Sprintf("the build %s of %s is %s", running.WorkflowName, source.Short(running.Revision), strings.ToLower(string(cmp.Or(running.Phase, v1.AttemptPending)))), running.Message)}
 	case notes.held != nil && notes.held.blocked:
 		return standing{v1.DeliveryError, notes.held.reason, notes.held.message}
 	case notes.held != nil:
@@ -102,7 +103,7 @@ func standingOf(delivery *v1.ProjectDelivery, notes notes, failure error) standi
 func pointStanding(delivery *v1.ProjectDelivery) standing {
 	status := &delivery.Status
 	if next := nextPoint(delivery); next != "" {
-		return standing{v1.DeliveryBuilding, "Building", fmt.Sprintf("the build of %s is next", shortRevision(next))}
+		return standing{v1.DeliveryBuilding, "Building", fmt.Sprintf("the build of %s is next", source.Short(next))}
 	}
 	if len(delivery.Spec.Stages) > 0 {
 		waiting := slices.ContainsFunc(status.Points, func(point v1.Attempt) bool { return awaitsRelease(delivery, point) })
@@ -137,21 +138,21 @@ func sourceStanding(delivery *v1.ProjectDelivery) standing {
 	}
 	message := fmt.Sprintf("%s was built by %s", seen.ShortRevision, known.latest.WorkflowName)
 	if known.latest.Revision != seen.Revision {
-		message = fmt.Sprintf("%s is in the same state as %s, which was built by %s", seen.ShortRevision, shortRevision(known.latest.Revision), known.latest.WorkflowName)
+		message = fmt.Sprintf("%s is in the same state as %s, which was built by %s", seen.ShortRevision, source.Short(known.latest.Revision), known.latest.WorkflowName)
 	}
 	if last := delivery.Status.Continuous.Delivered; last != nil && last.Identity != seen.Identity {
-		message += fmt.Sprintf("; %s was built since, and `sluice retry %s` builds this state again", shortRevision(last.Revision), delivery.Name)
+		message += fmt.Sprintf("; %s was built since, and `sluice retry %s` builds this state again", source.Short(last.Revision), delivery.Name)
 	}
 	return standing{v1.DeliveryDelivered, "Built", message}
 }
 
 func buildFailed(delivery string, outcome v1.BuildOutcome) standing {
 	return standing{v1.DeliveryFailed, reasonBuildFailed, fmt.Sprintf("%s; push a fix, or run `sluice retry %s`",
-		sentence(fmt.Sprintf("the build %s of %s failed", outcome.WorkflowName, shortRevision(outcome.Revision)), outcome.Message), delivery)}
+		sentence(fmt.Sprintf("the build %s of %s failed", outcome.WorkflowName, source.Short(outcome.Revision)), outcome.Message), delivery)}
 }
 
 func releaseStanding(delivery string, release *v1.DeliveryRelease) standing {
-	subject := fmt.Sprintf("the Release %s of %s", release.Name, shortRevision(release.Revision))
+	subject := fmt.Sprintf("the Release %s of %s", release.Name, source.Short(release.Revision))
 	switch {
 	case release.Phase == v1.ReleaseSucceeded:
 		return standing{v1.DeliveryDelivered, "Delivered", subject + " succeeded"}

@@ -191,7 +191,7 @@ func (j *Judge) now() *metav1.MicroTime {
 	return new(metav1.NewMicroTime(j.clock.Now().Truncate(time.Microsecond)))
 }
 
-// Short returns the start of a digest or a commit, for people.
+// Short returns the start of a digest, for people.
 func Short(digest string) string {
 	digest = strings.TrimPrefix(digest, "sha256:")
 	return digest[:min(len(digest), 12)]

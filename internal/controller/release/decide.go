@@ -7,7 +7,7 @@ import (
 	"time"
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
-	"sluice.dev/sluice/internal/controller/gate"
+	"sluice.dev/sluice/internal/source"
 )
 
 const (
@@ -206,7 +206,7 @@ func (w *world) followRollback(release *v1.Release, spec v1.Stage, stage *v1.Sta
 	}
 	target := rollback.To
 	if rollback.Revision != "" {
-		target += " (" + gate.Short(rollback.Revision) + ")"
+		target += " (" + source.Short(rollback.Revision) + ")"
 	}
 	switch {
 	case rollback.Phase == v1.StageSucceeded:

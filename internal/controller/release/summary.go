@@ -11,6 +11,7 @@ import (
 	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/controller/gate"
 	"sluice.dev/sluice/internal/controller/kit"
+	"sluice.dev/sluice/internal/source"
 )
 
 // markLive says of every Release, old ones too, which stages run it now.
@@ -55,7 +56,7 @@ func (w *world) summarise(release *v1.Release) {
 	}
 	status.Phase, status.Message = phase, message
 	status.StartTime = cmp.Or(status.StartTime, w.stamp())
-	status.Commit = gate.Short(release.Spec.Revision)
+	status.Commit = source.Short(release.Spec.Revision)
 
 	var liveIn, approvers []string
 	for _, stage := range status.Stages {
@@ -109,7 +110,7 @@ func outcome(release *v1.Release) (v1.ReleasePhase, string) {
 	for i, stage := range release.Status.Stages {
 		names[i] = stage.Name
 	}
-	return v1.ReleaseSucceeded, fmt.Sprintf("released %s to %s", gate.Short(release.Spec.Revision), strings.Join(names, ", "))
+	return v1.ReleaseSucceeded, fmt.Sprintf("released %s to %s", source.Short(release.Spec.Revision), strings.Join(names, ", "))
 }
 
 func phaseOf(stage v1.StageStatus) v1.ReleasePhase {
