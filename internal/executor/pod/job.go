@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"sigs.k8s.io/controller-runtime/pkg/log"
-
 	"sluice.dev/sluice/internal/actions"
 	"sluice.dev/sluice/internal/actions/expr"
 	"sluice.dev/sluice/internal/actions/job"
@@ -44,21 +42,22 @@ func (e *Executor) runJob(life lifetime.Span, owner executor.Owner, given action
 	w := &work{Executor: e, owner: owner, name: podName(owner, jobIdentity(given.Spec)), layout: layout}
 	w.waiting = func(reason string) { given.Waiting(heard.masks.Apply(reason)) }
 	w.session = &session{task: task, checkout: given.Files.Checkout, fetch: given.Host.Fetch, files: given.Files, hear: heard.hear}
-	defer w.remove(false)
-
 	if earlier := w.recall(life.Soft); earlier != nil {
 		heard.replay(earlier)
+		w.remove(false)
 		return earlier.Outcome
 	}
 	result, err := w.run(life)
 	if err != nil && life.Cancelled() {
+		w.remove(false)
 		return heard.cutShort(report.Cancelled, life.Cause())
 	}
 	outcome := heard.conclude(result, err, layout)
-	if !life.Cancelled() {
-		if err := w.remember(life.Hard, record{Outcome: outcome, Artifacts: w.session.uploaded, Lines: heard.tail}); err != nil {
-			log.FromContext(life.Hard).Error(err, "a finished job would run again after a restart", "pod", w.name)
-		}
+	stored := !life.Cancelled() && w.remember(life.Hard, record{Outcome: outcome, Artifacts: w.session.uploaded, Lines: heard.tail})
+	if stored && err == nil {
+		go w.removeAtLeisure()
+	} else {
+		w.remove(false)
 	}
 	return outcome
 }

@@ -60,6 +60,7 @@ type Executor struct {
 	lifetime context.Context
 	engine   *actions.Engine
 	sessions sync.Map // client.ObjectKey to *session
+	starting startingPods
 	fence    fenceMemo
 }
 

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"sluice.dev/sluice/internal/actions/job"
 	"sluice.dev/sluice/internal/executor/agent"
@@ -26,7 +27,16 @@ type record struct {
 	Lines     []agent.Line `json:"lines,omitempty"`
 }
 
-func (w *work) remember(ctx context.Context, finished record) error {
+// remember reports whether the record was stored.
+func (w *work) remember(ctx context.Context, finished record) bool {
+	err := w.store(ctx, finished)
+	if err != nil {
+		log.FromContext(ctx).Error(err, "a finished job would run again after a restart", "pod", w.name)
+	}
+	return err == nil
+}
+
+func (w *work) store(ctx context.Context, finished record) error {
 	var packed bytes.Buffer
 	compressor := gzip.NewWriter(&packed)
 	if err := errors.Join(json.NewEncoder(compressor).Encode(finished), compressor.Close()); err != nil {

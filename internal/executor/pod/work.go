@@ -15,7 +15,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"sluice.dev/sluice/internal/actions/lifetime"
 	"sluice.dev/sluice/internal/executor"
@@ -38,6 +37,8 @@ type work struct {
 	// waiting shows why the pod has not started, or with an empty reason that it has.
 	waiting func(reason string)
 	shown   string
+	// node is empty until the pod has one.
+	node string
 }
 
 func (w *work) key() client.ObjectKey {
@@ -160,6 +161,7 @@ func (w *work) await(life lifetime.Span, pod *corev1.Pod) (agent.Result, error) 
 	defer stop()
 	changes := make(chan *corev1.Pod)
 	go w.follow(ctx, pod.DeepCopy(), changes)
+	defer w.starting.note(w.key(), "")
 	ticks := time.NewTicker(pause)
 	defer ticks.Stop()
 	vigil := &vigil{troubles: Troubles{ScheduleTimeout: w.options.ScheduleTimeout}, began: time.Now()}
@@ -183,6 +185,11 @@ func (w *work) await(life lifetime.Span, pod *corev1.Pod) (agent.Result, error) 
 		heard := w.session.lastHeard()
 		if trouble := vigil.judge(pod, heard, time.Now()); trouble != nil {
 			return w.session.resultOr(trouble)
+		}
+		if w.node = pod.Spec.NodeName; heard.IsZero() {
+			w.starting.note(w.key(), w.node)
+		} else {
+			w.starting.note(w.key(), "")
 		}
 		w.show(progressOf(pod, !heard.IsZero()))
 	}
@@ -256,24 +263,6 @@ func (w *work) follow(ctx context.Context, pod *corev1.Pod, changes chan<- *core
 		} else if err == nil {
 			pod.ResourceVersion = "" // its own may be too old to watch from
 			send(current)
-		}
-	}
-}
-
-// remove deletes the pod, unless the controller is stopping and the next one will want it.
-func (w *work) remove(withSecret bool) {
-	if w.lifetime.Err() != nil {
-		return
-	}
-	ctx, cancel := context.WithTimeout(w.lifetime, requestLimit)
-	defer cancel()
-	objects := []client.Object{&corev1.Pod{ObjectMeta: w.meta()}}
-	if withSecret {
-		objects = append(objects, &corev1.Secret{ObjectMeta: w.meta()})
-	}
-	for _, object := range objects {
-		if err := w.options.API.Delete(ctx, object); client.IgnoreNotFound(err) != nil {
-			log.FromContext(ctx).Error(err, "a pod or its Secret stays until its owner is deleted", "namespace", w.owner.Namespace, "name", w.name)
 		}
 	}
 }
