@@ -73,12 +73,6 @@ func Open(ctx context.Context, options Options) (Bucket, error) {
 	return bucket, nil
 }
 
-// Below returns the part of the bucket in one folder.
-func (b Bucket) Below(dir ...string) Bucket {
-	b.prefix = path.Join(b.prefix, path.Join(dir...))
-	return b
-}
-
 func (b Bucket) object(key string) (string, error) {
 	if !fs.ValidPath(key) || key == "." {
 		return "", fmt.Errorf("%q is not a valid blob key", key)

@@ -37,7 +37,7 @@ func TestABucketOnARealServer(t *testing.T) {
 		for _, key := range []string{"run/b", "run/a%2Fé +/x", "running/c"} {
 			testkit.Must(t, bucket.Put(t.Context(), key, strings.NewReader(key)))
 		}
-		if got := keysBelow(t, bucket, "run") + keysBelow(t, bucket.Below("other"), "run"); got != "run/a%2Fé +/x run/b" {
+		if got := keysBelow(t, bucket, "run") + keysBelow(t, blob.Below(bucket, "other"), "run"); got != "run/a%2Fé +/x run/b" {
 			t.Errorf("listed %q", got)
 		}
 		testkit.Must(t, errors.Join(bucket.Delete(t.Context(), "run"), bucket.Delete(t.Context(), "absent")))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"slices"
 	"time"
 
@@ -26,7 +27,7 @@ const bucketTimeout = 30 * time.Second
 type bucketSettings struct {
 	url, region, secret string
 	// opened is set by OpenBucket if there is a URL.
-	opened *s3.Bucket
+	opened blob.Store
 }
 
 func (b *bucketSettings) addFlags(flags *pflag.FlagSet) {
@@ -77,7 +78,7 @@ func (c *Cluster) OpenBucket(ctx context.Context, home *rest.Config) error {
 		return errors.New("--s3-url needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY; put them in the Secret of --s3-secret, or else in the environment")
 	}
 	bucket, err := s3.Open(ctx, options)
-	c.bucket.opened = &bucket
+	c.bucket.opened = bucket
 	return err
 }
 
@@ -89,12 +90,12 @@ func (c Cluster) Member(name string, data datadir.Dir) *Cluster {
 		c.StorageDir = string(datadir.Dir(c.StorageDir).Member(name))
 	}
 	if c.bucket.opened != nil {
-		c.bucket.opened = new(c.bucket.opened.Below(string(datadir.Clusters), name))
+		c.bucket.opened = blob.Below(c.bucket.opened, path.Join(string(datadir.Clusters), name))
 	}
 	return &c
 }
 
-func (h Host) bucket() *s3.Bucket {
+func (h Host) bucket() blob.Store {
 	if h.Cluster == nil {
 		return nil
 	}
@@ -103,7 +104,7 @@ func (h Host) bucket() *s3.Bucket {
 
 func (h Host) blobs() blob.Store {
 	if bucket := h.bucket(); bucket != nil {
-		return bucket.Below(string(datadir.Blobs))
+		return blob.Below(bucket, string(datadir.Blobs))
 	}
 	return blob.Folder(h.kept(datadir.Blobs))
 }
@@ -111,7 +112,7 @@ func (h Host) blobs() blob.Store {
 func (h Host) runLogs(lim limits.Limits) *runlog.Store {
 	logs := runlog.NewStore(h.kept(datadir.RunLogs), lim)
 	if bucket := h.bucket(); bucket != nil {
-		return logs.ArchiveIn(bucket.Below(string(datadir.RunLogs)))
+		return logs.ArchiveIn(blob.Below(bucket, string(datadir.RunLogs)))
 	}
 	return logs
 }

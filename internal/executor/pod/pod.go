@@ -26,6 +26,7 @@ import (
 	"sluice.dev/sluice/internal/actions/builtin"
 	"sluice.dev/sluice/internal/actions/job"
 	"sluice.dev/sluice/internal/actions/lifetime"
+	"sluice.dev/sluice/internal/blob"
 	"sluice.dev/sluice/internal/executor"
 	"sluice.dev/sluice/internal/executor/agent"
 	"sluice.dev/sluice/internal/limits"
@@ -94,7 +95,7 @@ func (e *Executor) RunWorkflow(ctx context.Context, request actions.Request) (ac
 		return actions.Result{}, errNoOwner
 	}
 	if request.Artifacts == nil {
-		request.Artifacts = subfolder{store: e.options.Actions.Blobs, dir: artifactsOf(owner)}
+		request.Artifacts = blob.Below(e.options.Actions.Blobs, artifactsOf(owner))
 	}
 	var usedPods atomic.Bool
 	request.Delegate = func(life lifetime.Span, work actions.Delegated) job.Outcome {

@@ -3,9 +3,7 @@ package pod
 import (
 	"context"
 	"errors"
-	"io"
 	"os"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,7 +11,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"sluice.dev/sluice/internal/actions/job"
-	"sluice.dev/sluice/internal/blob"
 	"sluice.dev/sluice/internal/executor"
 )
 
@@ -60,30 +57,4 @@ func (e *Executor) sweepArtifacts() {
 	if err != nil && e.lifetime.Err() == nil {
 		log.FromContext(e.lifetime).Error(err, "could not remove abandoned artifacts")
 	}
-}
-
-// subfolder is the part of a store below one key.
-type subfolder struct {
-	store blob.Store
-	dir   string
-}
-
-func (s subfolder) Put(ctx context.Context, key string, content io.Reader) error {
-	return s.store.Put(ctx, s.dir+"/"+key, content)
-}
-
-func (s subfolder) Open(ctx context.Context, key string) (io.ReadCloser, error) {
-	return s.store.Open(ctx, s.dir+"/"+key)
-}
-
-func (s subfolder) Delete(ctx context.Context, key string) error {
-	return s.store.Delete(ctx, s.dir+"/"+key)
-}
-
-func (s subfolder) List(ctx context.Context, dir string) ([]blob.Info, error) {
-	listed, err := s.store.List(ctx, s.dir+"/"+dir)
-	for index := range listed {
-		listed[index].Key = strings.TrimPrefix(listed[index].Key, s.dir+"/")
-	}
-	return listed, err
 }
