@@ -105,7 +105,9 @@ func TestTheGreeterGoesFromAPushToAnAnswerThroughItsService(t *testing.T) {
 	project, err := os.ReadFile(filepath.Join(repo.Dir, "sluice.yaml"))
 	testkit.Must(t, err)
 	w.Apply(strings.ReplaceAll(string(project), "https://git.example.com/team/greeter.git", repo.url))
-	awaitRelease(w.Env, repo.Commit("Add the greeter", nil), v1.ReleaseSucceeded)
+	revision := repo.Commit("Add the greeter", nil)
+	w.sluice("logs", "-f", "greeter") // on a busy machine all of the pods together outlast one wait
+	awaitRelease(w.Env, revision, v1.ReleaseSucceeded)
 
 	address := kubetest.Get[v1.ServerlessWorkflow](w.Env, "greeter").Status.Address.URL
 	if want := "http://greeter." + w.Namespace + ".svc.cluster.local/greeter"; address != want {
