@@ -2,11 +2,8 @@ package bench
 
 import (
 	"bufio"
-	"fmt"
 	"os"
 	"os/exec"
-	"regexp"
-	"strconv"
 	"testing"
 	"time"
 
@@ -14,25 +11,6 @@ import (
 	"sluice.dev/sluice/internal/testkit/measure"
 	"sluice.dev/sluice/internal/testkit/sluicetest"
 )
-
-// memoryFigure is a line of /proc/PID/status. Both count mapped files too.
-type memoryFigure string
-
-const (
-	resident     memoryFigure = "VmRSS"
-	peakResident memoryFigure = "VmHWM"
-)
-
-// memoryOf is in MB.
-func memoryOf(b *testing.B, pid int, figure memoryFigure) float64 {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	if err != nil {
-		testkit.Skip(b, "needs /proc")
-	}
-	kibibytes, err := strconv.ParseFloat(string(regexp.MustCompile(string(figure) + `:\s*(\d+)`).FindSubmatch(status)[1]), 64)
-	testkit.Must(b, err)
-	return kibibytes * 1024 / 1e6
-}
 
 // startAPIAlone runs the API server and etcd with none of Sluice's kinds or controllers, at Go's default setting of the collector.
 func startAPIAlone(b *testing.B) (pid int, stop func()) {
@@ -66,7 +44,7 @@ func BenchmarkIdleMemory(b *testing.B) {
 		var apiMB, planeMB float64
 		for second := range settling + watched {
 			if time.Sleep(time.Second); second >= settling {
-				apiMB, planeMB = max(apiMB, memoryOf(b, api, resident)), max(planeMB, memoryOf(b, plane.PID(), resident))
+				apiMB, planeMB = max(apiMB, measure.ResidentMB(b, api)), max(planeMB, measure.ResidentMB(b, plane.PID()))
 			}
 		}
 		alone, whole = append(alone, apiMB), append(whole, planeMB)

@@ -16,7 +16,7 @@ import (
 )
 
 // tenfold does some work at its usual size and at ten times that, in turns. Neither time nor memory may grow faster.
-func tenfold(b *testing.B, usual int, work func(size int) (took time.Duration, peakMB float64)) {
+func tenfold(b *testing.B, usual int, work func(size int) (took time.Duration, memoryMB float64)) {
 	const factor = 10
 	var times, memory [2]measure.Samples
 	for b.Loop() {
@@ -35,7 +35,7 @@ func tenfold(b *testing.B, usual int, work func(size int) (took time.Duration, p
 }
 
 // BenchmarkScaleFiles delivers the example with 2,000 and 20,000 more files, and then a change to one of
-// them: snapshot, fetch, a build's checkout, rendering and a gate. The memory is the control plane's.
+// them: snapshot, fetch, a build's checkout, rendering and a gate. The memory is what the control plane adds to its idle size.
 func BenchmarkScaleFiles(b *testing.B) {
 	tenfold(b, 2000, func(count int) (time.Duration, float64) {
 		cli := sluicetest.New(b)
@@ -47,14 +47,28 @@ func BenchmarkScaleFiles(b *testing.B) {
 			files[fmt.Sprintf("app/%d/%d/%d.txt", i/400, i/20, i)] = strings.Repeat(fmt.Sprintln("a line of file", i), 50)
 		}
 		testkit.WriteFiles(b, cli.Dir, files)
+		cli.Env = []string{"GOGC="}
 		plane := cli.Up()
 		defer plane.Kill()
+		idle := forgetPeak(b, plane.PID())
 		began := time.Now()
 		cli.Expect(0, []string{"deliver", "."}, "Hello, World!")
 		testkit.WriteFiles(b, cli.Dir, testkit.Files{"app/0/0/0.txt": "changed"})
 		cli.Expect(0, []string{"deliver", "."}, "greeter-2")
-		return time.Since(began), memoryOf(b, plane.PID(), peakResident)
+		return time.Since(began), measure.PeakMB(b, plane.PID()) - idle
 	})
+}
+
+// forgetPeak waits until a control plane has returned the memory of its start, which would hide that of any work.
+func forgetPeak(b *testing.B, pid int) (idleMB float64) {
+	testkit.Eventually(b, func() error {
+		if idleMB = measure.ResidentMB(b, pid); idleMB > 0.75*measure.PeakMB(b, pid) {
+			return fmt.Errorf("it still holds %.0f MB", idleMB)
+		}
+		return nil
+	})
+	testkit.Must(b, os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", pid), []byte("5"), 0))
+	return idleMB
 }
 
 // BenchmarkScaleInstances takes 10,000 and 100,000 instances through their life:
@@ -69,7 +83,7 @@ func BenchmarkScaleInstances(b *testing.B) {
 		began := time.Now()
 		server := flowtest.Serve(b, nil, dir, "--data-dir", data)
 		postMany(b, server.URL, connections, count/connections)
-		peak := memoryOf(b, server.PID(), peakResident)
+		peak := measure.PeakMB(b, server.PID())
 		server.Kill()
 
 		server = flowtest.Serve(b, nil, dir, "--data-dir", data)
@@ -82,6 +96,6 @@ func BenchmarkScaleInstances(b *testing.B) {
 		expectWaiting(count)
 		server.Send("paid", `{}`)
 		expectWaiting(0)
-		return time.Since(began), max(peak, memoryOf(b, server.PID(), peakResident))
+		return time.Since(began), max(peak, measure.PeakMB(b, server.PID()))
 	})
 }

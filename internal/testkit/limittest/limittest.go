@@ -49,6 +49,9 @@ func (trial Trial) Under(t testing.TB, limit int64, memory limits.Size) time.Dur
 func (trial Trial) Over(t testing.TB, limit int64, memory limits.Size) time.Duration {
 	t.Helper()
 	amount, named := limit+1+int64(float64(limit)*trial.Slack), trial.format(limit)
+	if trial.Flag == limits.EvaluationTimeFlag && limit < trial.Default {
+		amount = int64(time.Minute) // as in Under
+	}
 	result, took := trial.try(t, limit, amount, memory)
 	if result.worked || !strings.Contains(result.output, "limit of "+named) || !strings.Contains(result.output, "--"+string(trial.Flag)) {
 		t.Fatalf("%d is not refused with %s and --%s:\n%s", amount, named, trial.Flag, result.output)
