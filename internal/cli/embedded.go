@@ -6,18 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	stdlog "log"
-	"log/slog"
 	"os"
 
-	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
-	"google.golang.org/grpc/grpclog"
-	"gopkg.in/natefinch/lumberjack.v2"
 	"k8s.io/client-go/rest"
-	"k8s.io/klog/v2"
-	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"sluice.dev/sluice/internal/backup"
 	"sluice.dev/sluice/internal/cli/exit"
@@ -123,20 +116,4 @@ func (e *embedded) runControllers(ctx context.Context, config *rest.Config, dir 
 
 func warn(w io.Writer, message string) {
 	fmt.Fprintln(w, term.PaletteFor(w).Warn("warning:"), term.Text(message))
-}
-
-// captureLogs sends what every linked library logs to the data folder, so that the terminal shows only the command's own output.
-func captureLogs(dir datadir.Dir) io.Writer {
-	const keptMegabytes = 10
-	file := &lumberjack.Logger{Filename: dir.Path(datadir.Log), MaxSize: keptMegabytes, MaxBackups: 2}
-	routeLogs(slog.NewTextHandler(file, nil))
-	return file
-}
-
-func routeLogs(handler slog.Handler) {
-	logger := logr.FromSlogHandler(handler)
-	slog.SetDefault(slog.New(handler))
-	klog.SetLogger(logger)
-	ctrllog.SetLogger(logger)
-	grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, stdlog.Writer()))
 }

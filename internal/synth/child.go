@@ -26,7 +26,7 @@ const childName = "sluice-render"
 // The child needs nothing that a later package sets up, and this way a test binary can be one too.
 func init() {
 	if len(os.Args) == 1 && os.Args[0] == childName {
-		os.Exit(runChild())
+		syscall.Exit(runChild()) // under the race detector, os.Exit waits for a second
 	}
 }
 

@@ -1,0 +1,31 @@
+package cli
+
+import (
+	"io"
+	stdlog "log"
+	"log/slog"
+
+	"github.com/go-logr/logr"
+	"google.golang.org/grpc/grpclog"
+	"gopkg.in/natefinch/lumberjack.v2"
+	"k8s.io/klog/v2"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"sluice.dev/sluice/internal/datadir"
+)
+
+// captureLogs sends what every linked library logs to the data folder, so that the terminal shows only the command's own output.
+func captureLogs(dir datadir.Dir) io.Writer {
+	const keptMegabytes = 10
+	file := &lumberjack.Logger{Filename: dir.Path(datadir.Log), MaxSize: keptMegabytes, MaxBackups: 2}
+	routeLogs(slog.NewTextHandler(file, nil))
+	return file
+}
+
+func routeLogs(handler slog.Handler) {
+	logger := logr.FromSlogHandler(handler)
+	slog.SetDefault(slog.New(handler))
+	klog.SetLogger(logger)
+	ctrllog.SetLogger(logger)
+	grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, stdlog.Writer()))
+}
