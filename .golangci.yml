@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [cluster, argo]
+  build-tags: [cluster, argo, faults]
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused
   enable: [depguard, errorlint, misspell, unconvert]

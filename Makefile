@@ -4,11 +4,13 @@ export CGO_ENABLED := 0
 VERSION ?= $(shell git describe --tags --always --dirty)
 STAMP = -X sluice.dev/sluice/internal/version.stamped=$(VERSION)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
-TAGS := argo,cluster
+SEED ?= 0
+SOAK ?= 30m
+TAGS := argo,cluster,faults
 # The race detector would compile the API server a second time, and the end-to-end tests only drive a binary.
 RACE_PACKAGES = $(shell go list ./internal/... | grep -v /internal/controlplane)
 
-.PHONY: build test lint vet race generate check-generated check-macos bench image dist ci
+.PHONY: build test lint vet race generate check-generated check-macos bench faults soak image dist ci
 
 build: ## Build both programs into bin/
 	go build -ldflags '$(STAMP)' -o bin/ ./cmd/...
@@ -51,6 +53,12 @@ dist: ## Write release archives and their checksums to dist/
 
 bench: ## Run the benchmarks of docs/performance.md
 	go test ./bench -run '^$$' -bench . -benchtime 5x -timeout 60m
+
+faults: ## Drive the program through 200 faults; SEED=N repeats a run
+	go test -tags faults ./e2e/faults -count 1 -v -timeout 30m -seed $(SEED)
+
+soak: ## Do so for 30 minutes, and fail if memory, goroutines, open files or disk use grow
+	go test -tags faults ./e2e/faults -count 1 -v -run Soak -timeout 0 -seed $(SEED) -soak $(SOAK)
 
 ci: ## Run all that CI runs
 	bash .ci/run

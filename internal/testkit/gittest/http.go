@@ -3,6 +3,7 @@ package gittest
 
 import (
 	"encoding/pem"
+	"io"
 	"net/http"
 	"net/http/cgi"
 	"net/http/httptest"
@@ -22,6 +23,8 @@ type Server struct {
 	Sent atomic.Int64
 	// Hang makes the server accept requests and never answer them.
 	Hang atomic.Bool
+	// Hung counts those requests.
+	Hung atomic.Int64
 	// Token, if set, is the password that every request needs.
 	Token atomic.Pointer[string]
 
@@ -65,6 +68,9 @@ func (s *Server) ServeHTTP(response http.ResponseWriter, request *http.Request) 
 	_, password, _ := request.BasicAuth()
 	switch token := s.Token.Load(); {
 	case s.Hang.Load():
+		s.Hung.Add(1)
+		// The server notices that a client has gone only once the body is read.
+		_, _ = io.Copy(io.Discard, request.Body)
 		<-request.Context().Done()
 	case token != nil && password != *token:
 		http.Error(response, "refused "+password, http.StatusUnauthorized)

@@ -33,6 +33,9 @@ type CLI struct {
 	Env []string
 	// User, when set, is who commands run as.
 	User *syscall.Credential
+
+	// logShown keeps a test with many restarts from printing the same log for each.
+	logShown bool
 }
 
 // New returns a CLI with an empty data folder.
@@ -114,6 +117,16 @@ func (c *CLI) Start(args ...string) *Process {
 // PID is the process's id.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 
+// Ended reports whether the command has ended.
+func (p *Process) Ended() bool {
+	select {
+	case <-p.done:
+		return true
+	default:
+		return false
+	}
+}
+
 // Wait returns the result once the command ends.
 func (p *Process) Wait() Result {
 	p.t.Helper()
@@ -176,15 +189,14 @@ func (c *CLI) up(address string, args []string) *ControlPlane {
 	c.T.Helper()
 	plane := &ControlPlane{Process: c.Start(append([]string{"up", "--listen", address}, args...)...), cli: c, args: args}
 	c.T.Cleanup(func() {
-		if log, err := os.ReadFile(c.DataDir.Path(datadir.Log)); c.T.Failed() && err == nil {
+		if log, err := os.ReadFile(c.DataDir.Path(datadir.Log)); c.T.Failed() && err == nil && !c.logShown {
+			c.logShown = true
 			c.T.Logf("end of the control plane's log:\n%s", log[max(0, len(log)-4<<10):])
 		}
 	})
 	testkit.Eventually(c.T, func() (err error) {
-		select {
-		case <-plane.done:
+		if plane.Ended() {
 			c.T.Fatalf("sluice up ended: %v", plane.Wait())
-		default:
 		}
 		if plane.Endpoint, err = c.DataDir.Running(); err != nil {
 			return err
