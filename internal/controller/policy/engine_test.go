@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -127,6 +128,16 @@ func TestAnEngineThatCannotWorkSaysWhyAndFailsItsRuns(t *testing.T) {
 			w.engineIs("e", working(0))
 		})
 	}
+}
+
+func TestAProbeOnAFullDiskFailsNoRun(t *testing.T) {
+	w := newWorld(t)
+	w.script.probeErr = fmt.Errorf("creating a workspace: %w", syscall.ENOSPC)
+	w.addEngine("e", v1.PolicyEngineLimits{})
+	w.submit("a", "")
+	w.start().pending("a", "Error", syscall.ENOSPC.Error())
+	w.script.with(func() { w.script.probeErr = nil })
+	same(t, "the phase", w.finished("a").Status.Phase, v1.RunSucceeded)
 }
 
 func TestAnEngineHasOneInstanceForEachSpec(t *testing.T) {

@@ -3,7 +3,9 @@ package policy
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -81,6 +83,10 @@ func (all *instances) ensure(ctx context.Context, engine *v1.PolicyEngine) (*ins
 	started.fence, started.err = all.probe(ctx, engine.Spec.Executor)
 	if ctx.Err() != nil {
 		return nil, ctx.Err() // a probe that was interrupted says nothing about the engine
+	}
+	// Nor does a full disk. To keep this verdict would fail every run, also for a while after there is room again.
+	if !started.works() && strings.Contains(started.trouble(), syscall.ENOSPC.Error()) {
+		return nil, fmt.Errorf("probing the engine: %s", started.trouble())
 	}
 	started.started, slot.current = all.clock.Now(), started
 	return started, nil
