@@ -160,6 +160,9 @@ func boundOutputs(done outcome, limit limits.Size) outcome {
 // showProgress copies the journal's jobs into the status until it is stopped.
 // It waits before each write, so a short run costs none.
 func (s *Supervisor[R]) showProgress(ctx context.Context, run R, notes *journal) (stop func()) {
+	// A write that is under way gets a moment to finish, since the API server logs each abandoned one as several errors.
+	const grace = time.Second
+	writeCtx, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	ctx, cancel := context.WithCancel(ctx)
 	var writing sync.WaitGroup
 	writing.Go(func() {
@@ -174,7 +177,7 @@ func (s *Supervisor[R]) showProgress(ctx context.Context, run R, notes *journal)
 			case <-ctx.Done():
 				return
 			}
-			err := s.edit(ctx, run, func(current R) {
+			err := s.edit(writeCtx, run, func(current R) {
 				current.RunStatus().Jobs = jobStatuses(notes.snapshot())
 				fit(current)
 			})
@@ -183,7 +186,12 @@ func (s *Supervisor[R]) showProgress(ctx context.Context, run R, notes *journal)
 			}
 		}
 	})
-	return func() { cancel(); writing.Wait() }
+	return func() {
+		cancel()
+		defer abandon()
+		defer time.AfterFunc(grace, abandon).Stop()
+		writing.Wait()
+	}
 }
 
 // record tries to store a result, and says whether it is now recorded or must be held.
