@@ -26,6 +26,9 @@ type Writer struct {
 	store *Store
 	id    ID
 	file  *os.File
+	// closed ends the copying to the archive.
+	closed  chan struct{}
+	copying sync.WaitGroup
 
 	mu       sync.Mutex
 	buffer   *bufio.Writer
@@ -51,9 +54,12 @@ func (s *Store) Append(id ID) (*Writer, error) {
 	}
 	w := &Writer{
 		store: s, id: id, file: file, buffer: bufio.NewWriterSize(file, 32<<10),
-		streams: map[Stream]string{}, jobSizes: map[string]limits.Size{}, grown: make(chan struct{}),
+		streams: map[Stream]string{}, jobSizes: map[string]limits.Size{}, grown: make(chan struct{}), closed: make(chan struct{}),
 	}
 	w.put(opening)
+	if grown := w.grown; s.archive != nil {
+		w.copying.Go(func() { w.copyAsItGrows(grown) })
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.writers[id] = w
@@ -143,6 +149,8 @@ func (w *Writer) Close() error {
 	close(w.grown)
 	w.grown = nil
 	w.mu.Unlock()
+	close(w.closed)
+	w.copying.Wait() // so that no earlier copy lands on the last
 	err = errors.Join(err, w.store.retire(w.id, w.file.Name()))
 
 	w.store.mu.Lock()
