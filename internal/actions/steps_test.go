@@ -145,7 +145,7 @@ func TestABackgroundProcessLivesUntilItsJobEnds(t *testing.T) {
 jobs:
 	a:
 		steps:
-			- run: mkfifo in out $SHARED/leash; (exec 3<>$SHARED/leash; while :; do cat in >out; done) &
+			- run: mkfifo in out $SHARED/leash; (exec 3<>$SHARED/leash; cat in >out; sleep 300) &
 			- run: echo echoed >in & cat out; dd of=$SHARED/leash oflag=nonblock count=0 status=none
 	b:
 		needs: a

@@ -95,7 +95,7 @@ func TestALaterStepCanStopABackgroundProcess(t *testing.T) {
 func TestCancellingAStepEndsItsOwnProcessesAndSparesEarlierOnes(t *testing.T) {
 	everyFence(t, Options{}, nil, func(r rig) {
 		held, job := r.leash(), r.open()
-		job.step(`mkfifo in out; (while :; do cat in >out; done) &>/dev/null &`)
+		job.step(`mkfifo in out; (cat in >out; sleep 300) &>/dev/null &`)
 		if job.cancel(`trap '' INT; ` + daemons + `sleep 300`); held() {
 			r.Error("a process of the cancelled step is left")
 		}
