@@ -35,7 +35,7 @@ func tenfold(b *testing.B, usual int, work func(size int) (took time.Duration, m
 }
 
 // BenchmarkScaleFiles delivers the example with 2,000 and 20,000 more files, and then a change to one of
-// them: snapshot, fetch, a build's checkout, rendering and a gate. The memory is what the control plane adds to its idle size.
+// them: snapshot, fetch, a build's checkout, rendering and a gate. The memory is the control plane's peak meanwhile.
 func BenchmarkScaleFiles(b *testing.B) {
 	tenfold(b, 2000, func(count int) (time.Duration, float64) {
 		cli := sluicetest.New(b)
@@ -50,25 +50,26 @@ func BenchmarkScaleFiles(b *testing.B) {
 		cli.Env = []string{"GOGC="}
 		plane := cli.Up()
 		defer plane.Kill()
-		idle := forgetPeak(b, plane.PID())
+		forgetPeak(b, plane.PID())
 		began := time.Now()
 		cli.Expect(0, []string{"deliver", "."}, "Hello, World!")
 		testkit.WriteFiles(b, cli.Dir, testkit.Files{"app/0/0/0.txt": "changed"})
 		cli.Expect(0, []string{"deliver", "."}, "greeter-2")
-		return time.Since(began), measure.PeakMB(b, plane.PID()) - idle
+		return time.Since(began), measure.PeakMB(b, plane.PID())
 	})
 }
 
 // forgetPeak waits until a control plane has returned the memory of its start, which would hide that of any work.
-func forgetPeak(b *testing.B, pid int) (idleMB float64) {
+func forgetPeak(b *testing.B, pid int) {
 	testkit.Eventually(b, func() error {
-		if idleMB = measure.ResidentMB(b, pid); idleMB > 0.75*measure.PeakMB(b, pid) {
-			return fmt.Errorf("it still holds %.0f MB", idleMB)
+		before := measure.ResidentMB(b, pid)
+		time.Sleep(time.Second)
+		if now := measure.ResidentMB(b, pid); now > 0.75*measure.PeakMB(b, pid) || now < before-1 {
+			return fmt.Errorf("it has not settled, and holds %.0f MB", now)
 		}
 		return nil
 	})
 	testkit.Must(b, os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", pid), []byte("5"), 0))
-	return idleMB
 }
 
 // BenchmarkScaleInstances takes 10,000 and 100,000 instances through their life:
