@@ -52,28 +52,31 @@ func TestSoak(t *testing.T) {
 	if *soakFlag == 0 {
 		t.Skip("run it with `make soak`")
 	}
-	const pace, samples = time.Second, 180
+	const pace, samples, shortHand = time.Second, 180, 30
 	w := newWorld(t, seed(t), pace)
 	start := time.Now()
 	var gauges gauges
-	play := func(until time.Duration, decks ...deck) {
-		for time.Since(start) < until {
-			for _, card := range w.deal(leastCommits, decks...) {
-				if time.Since(start) >= until {
-					return
-				}
-				w.round(card)
-				if time.Since(start) >= time.Duration(len(gauges))**soakFlag/samples {
-					gauges = append(gauges, w.gauge(time.Since(start)))
-				}
-			}
+	play := func(card card) {
+		w.round(card)
+		if time.Since(start) >= time.Duration(len(gauges))**soakFlag/samples {
+			gauges = append(gauges, w.gauge(time.Since(start)))
 		}
 	}
 	// A restart would hide a leak, so one process lives through all but the first sixth.
-	stormy := *soakFlag / 6
-	play(stormy, stoppages, disturbances)
-	play(*soakFlag, disturbances)
-	verdicts, grown := gauges.since(stormy).growth()
+	// These hands are short and played to their end, so that a slow machine also meets every fault.
+	for time.Since(start) < *soakFlag/6 {
+		for _, card := range w.deal(shortHand, stoppages) {
+			play(card)
+		}
+	}
+	calm, hand := time.Since(start), w.deal(leastCommits, disturbances)
+	for played := 0; time.Since(start) < *soakFlag; played++ {
+		play(hand[played%len(hand)])
+	}
+	if len(gauges.since(calm)) < 3 {
+		t.Fatalf("the soak was too short: the kills took until %v", calm)
+	}
+	verdicts, grown := gauges.since(calm).growth()
 	t.Logf("\n%s\n%s", gauges.table(), strings.Join(verdicts, "\n"))
 	if grown {
 		t.Error("the control plane grows under a steady load")
