@@ -31,7 +31,7 @@ func (j openJob) try(script string) (string, error) {
 	var output testkit.Buffer
 	command := j.command(script).Command
 	command.Stdout, command.Stderr = &output, &output
-	code, err := j.Job.Run(j.Context(), command)
+	code, err := j.Run(j.Context(), command)
 	if err == nil && code != 0 {
 		err = errors.New(script + ": " + output.String())
 	}
@@ -53,7 +53,7 @@ func (j openJob) cancel(script string) {
 	ctx, cancel := context.WithCancel(j.Context())
 	var running sync.WaitGroup
 	running.Go(func() {
-		if _, err := j.Job.Run(ctx, command); !errors.Is(err, context.Canceled) {
+		if _, err := j.Run(ctx, command); !errors.Is(err, context.Canceled) {
 			j.Errorf("got the error %v", err)
 		}
 	})

@@ -10,7 +10,7 @@ package ballast
 // A starter allocates next to nothing, so it must take over before the block is made.
 import _ "sluice.dev/sluice/internal/sandbox/starter"
 
-var block = make([]byte, 20<<20)
+var block = make([]byte, 20<<20) //nolint:unused // it is there to be held, not read
 
 // Drop lets the collector return to its usual pace after its next cycle.
 func Drop() { block = nil }
