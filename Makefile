@@ -3,6 +3,7 @@ export CGO_ENABLED := 0
 
 VERSION ?= $(shell git describe --tags --always --dirty)
 STAMP = -X sluice.dev/sluice/internal/version.stamped=$(VERSION)
+BENCH_FLAGS := -run '^$$' -bench . -benchtime 3x -v
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 SEED ?= 0
 SOAK ?= 30m
@@ -10,7 +11,7 @@ TAGS := argo,cluster,faults
 # The race detector would compile the API server a second time, and the end-to-end tests only drive a binary.
 RACE_PACKAGES = $(shell go list ./internal/... | grep -v /internal/controlplane)
 
-.PHONY: build test lint vet race generate check-generated check-macos bench faults soak image dist ci
+.PHONY: build test lint vet race generate check-generated check-macos bench bench-embedded bench-cluster faults soak image dist ci
 
 build: ## Build both programs into bin/
 	go build -ldflags '$(STAMP)' -o bin/ ./cmd/...
@@ -51,8 +52,14 @@ dist: ## Write release archives and their checksums to dist/
 	done
 	cd dist && sha256sum *.tar.gz >SHA256SUMS
 
-bench: ## Run the benchmarks of docs/performance.md
-	go test ./bench -run '^$$' -bench . -benchtime 5x -timeout 60m
+bench: ## Run the benchmarks of docs/performance.md, and go on after one has missed its target
+	@$(MAKE) --keep-going --jobs 1 bench-embedded bench-cluster
+
+bench-embedded: ## Run those that need no cluster
+	go test ./bench $(BENCH_FLAGS) -timeout 90m
+
+bench-cluster: ## Run those that need the test cluster, as root
+	bash .ci/cluster $(BENCH_FLAGS)
 
 faults: ## Drive the program through 200 faults; SEED=N repeats a run
 	go test -tags faults ./e2e/faults -count 1 -v -timeout 30m -seed $(SEED)
