@@ -114,6 +114,13 @@ func TestOldVersionsGoAfterAMinuteAndTheirSpaceIsReturned(t *testing.T) {
 		store.mustPut("object", large)
 	}
 	store.mustPut("object", "last")
+	// etcd writes its file in batches, some time after it has answered.
+	testkit.Eventually(t, func() error {
+		if size := store.fileSize(); size < 40*limits.MiB {
+			return fmt.Errorf("the file has only %d bytes", size)
+		}
+		return nil
+	})
 	store.after(2 * time.Second)
 	store.after(58 * time.Second)
 	if got := store.get("object", first); got != "first" || store.fileSize() < 40*limits.MiB {
