@@ -11,7 +11,7 @@ TAGS := argo,cluster,faults
 # The race detector would compile the API server a second time, and the end-to-end tests only drive a binary.
 RACE_PACKAGES = $(shell go list ./internal/... | grep -v /internal/controlplane)
 
-.PHONY: build test lint vet race generate check-generated check-macos bench bench-embedded bench-cluster faults soak image dist ci
+.PHONY: build test lint vet race compile-race generate check-generated check-macos bench bench-embedded bench-cluster faults soak image dist ci
 
 build: ## Build both programs into bin/
 	go build -ldflags '$(STAMP)' -o bin/ ./cmd/...
@@ -27,6 +27,9 @@ vet: ## Type-check all code, also behind build tags
 
 race: ## Run the race detector on the packages that do not link the API server
 	CGO_ENABLED=1 SLUICE_TEST_CGO_ENABLED=0 GORACE=atexit_sleep_ms=0 go test -race -vet=off $(RACE_PACKAGES)
+
+compile-race: ## Compile what the race target needs, and run nothing
+	@CGO_ENABLED=1 go list -race -export -test -deps $(RACE_PACKAGES) >/dev/null
 
 generate: ## Regenerate the CRDs and deep copies
 	go generate ./...
