@@ -65,7 +65,7 @@ bench-cluster: ## Run those that need the test cluster, as root
 	bash .ci/cluster $(BENCH_FLAGS)
 
 faults: ## Drive the program through 200 faults; SEED=N repeats a run
-	go test -tags faults ./e2e/faults -count 1 -v -timeout 30m -seed $(SEED)
+	go test -tags faults ./e2e/faults -count 1 -v -skip Soak -timeout 30m -seed $(SEED)
 
 soak: ## Do so for 30 minutes, and fail if memory, goroutines, open files or disk use grow
 	go test -tags faults ./e2e/faults -count 1 -v -run Soak -timeout 0 -seed $(SEED) -soak $(SOAK)
