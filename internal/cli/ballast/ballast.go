@@ -12,5 +12,8 @@ import _ "sluice.dev/sluice/internal/sandbox/starter"
 
 var block = make([]byte, 20<<20) //nolint:unused // it is there to be held, not read
 
+// This runs after the block is made, which would otherwise take the huge pages.
+func init() { preferHugePages() }
+
 // Drop lets the collector return to its usual pace after its next cycle.
 func Drop() { block = nil }
