@@ -45,8 +45,14 @@ func figure(value float64) string {
 	return fmt.Sprintf("%.3g", value)
 }
 
-// Report gives the median of a figure that has no target. The unit has no spaces, as in "kubectl-ms".
+// Report gives a figure that has no target, with its spread. The unit has no spaces, as in "kubectl-ms".
 func Report(b *testing.B, unit string, samples Samples) {
+	b.Helper()
+	record(b, unit, samples)
+	b.Logf("%s is %v", unit, samples) // a benchmark that fails prints no metrics
+}
+
+func record(b *testing.B, unit string, samples Samples) {
 	b.ReportMetric(0, "ns/op") // an iteration holds both sides, so its time means nothing
 	b.ReportMetric(samples.Median(), unit)
 }
@@ -65,7 +71,7 @@ func AtLeast(b *testing.B, unit string, samples Samples, target float64) {
 
 func judge(b *testing.B, unit string, samples Samples, target string, met bool) {
 	b.Helper()
-	Report(b, unit, samples)
+	record(b, unit, samples)
 	if met {
 		b.Logf("met: %s is %v; the target is %s", unit, samples, target)
 	} else {
