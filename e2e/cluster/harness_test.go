@@ -86,7 +86,7 @@ func (w *world) newNamespace(level string) string {
 			w.showControllerLogs()
 			return
 		}
-		testkit.Must(w.T, w.Client.Delete(context.Background(), namespace))
+		testkit.Must(w.T, client.IgnoreNotFound(w.Client.Delete(context.Background(), namespace)))
 	})
 	return namespace.Name
 }

@@ -3,13 +3,17 @@
 package cluster_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
 	"testing"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
@@ -132,6 +136,35 @@ func serverlessKindsReachNothing(owner *kubetest.Env, other string) {
 	}
 	owner.Apply(object("ServerlessBuild", "foreign", "digest: any, workflowId: "+other+"/app"))
 	kubetest.Await(owner, "foreign", func(b *v1.ServerlessBuild) bool { return says(b.Status.CommonStatus, "does not exist") })
+}
+
+// Kubernetes empties a namespace in no fixed order, so the account's rights may go before its objects.
+func TestANamespaceGoesAfterItsAccountHasLostItsRights(t *testing.T) {
+	t.Parallel()
+	w, repo := newWorld(t), newRemote(t)
+	revision := repo.Commit("Add a manifest", testkit.Files{"app/map.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: held}\n"})
+	w.Apply(object("Composition", "app", fmt.Sprintf("synthesizer: {name: manifests}, source: {repository: %q, revision: %q, path: app}", repo.url, revision)))
+	app := kubetest.Await(w.Env, "app", func(c *v1.Composition) bool { return c.Status.Simplified.Status == v1.CompositionReady })
+
+	account := "system:serviceaccount:" + w.Namespace + ":" + v1.DefaultServiceAccount
+	testkit.Must(t, w.Client.DeleteAllOf(t.Context(), &rbacv1.RoleBinding{}, client.InNamespace(w.Namespace)))
+	testkit.Eventually(t, func() error {
+		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+			User: account, ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: w.Namespace, Verb: "delete", Resource: "configmaps"},
+		}}
+		if w.Create(review); review.Status.Allowed {
+			return errors.New("the account still has its rights")
+		}
+		return nil
+	})
+	testkit.Must(t, w.Client.Delete(t.Context(), app))
+	held := kubetest.Await(w.Env, "app", func(c *v1.Composition) bool { return strings.Contains(c.Status.Simplified.Error, "forbidden") })
+	if cause := held.Status.Simplified.Error; !strings.Contains(cause, account) {
+		t.Errorf("the Composition waits for something other than its account: %s", cause)
+	}
+
+	testkit.Must(t, w.Client.Delete(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.Namespace}}))
+	kubetest.AwaitGone[corev1.Namespace](w.Env, w.Namespace)
 }
 
 func TestLogsAreReadWithTheCallersOwnRights(t *testing.T) {
