@@ -4,12 +4,16 @@ import (
 	"errors"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
 // conflictRetry is a fallback: the write that won has already queued the next pass.
 const conflictRetry = 50 * time.Millisecond
+
+// deletionRecheck is a fallback too: the object is about to go with its namespace.
+const deletionRecheck = 5 * time.Second
 
 // StalledError is a failure that a retry cannot mend. Someone must change an
 // object, and that change wakes the controller.
@@ -33,8 +37,9 @@ func ReasonOf(err error, fallback string) string {
 	return fallback
 }
 
-// Result ends a pass. A conflict is retried in silence, a stalled error is not
-// retried, and any other error backs off. A recheck of zero means none.
+// Result ends a pass. A conflict, or a refusal by a namespace that is being
+// deleted, is retried in silence. A stalled error is not retried, and any other
+// error backs off. A recheck of zero means none.
 func Result(recheck time.Duration, err error) (reconcile.Result, error) {
 	_, stalled := errors.AsType[*StalledError](err)
 	switch {
@@ -42,6 +47,8 @@ func Result(recheck time.Duration, err error) (reconcile.Result, error) {
 		return reconcile.Result{RequeueAfter: recheck}, nil
 	case apierrors.IsConflict(err):
 		return reconcile.Result{RequeueAfter: conflictRetry}, nil
+	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
+		return reconcile.Result{RequeueAfter: deletionRecheck}, nil
 	default:
 		return reconcile.Result{}, err
 	}
