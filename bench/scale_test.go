@@ -59,6 +59,18 @@ func BenchmarkScaleFiles(b *testing.B) {
 	})
 }
 
+// BenchmarkScaleObjects takes one Composition of 1,000 and of 10,000 objects to Ready, each on a new control plane.
+func BenchmarkScaleObjects(b *testing.B) {
+	b.Setenv("GOGC", "")
+	tenfold(b, 1000, func(count int) (time.Duration, float64) {
+		c := newComposer(b)
+		defer c.plane.Kill()
+		set := c.commit("app", 1, count)
+		forgetPeak(b, c.plane.PID())
+		return c.deploy("default", set), measure.PeakMB(b, c.plane.PID())
+	})
+}
+
 // forgetPeak waits until a control plane has returned the memory of its start, which would hide that of any work.
 func forgetPeak(b *testing.B, pid int) {
 	testkit.Eventually(b, func() error {
