@@ -9,9 +9,7 @@ SEED ?= 0
 SOAK ?= 30m
 TAGS := argo,cluster,faults
 # The race detector would compile the API server a second time, and the end-to-end tests only drive a binary.
-RACE_PACKAGES = $(shell go list ./internal/... | grep -v /internal/controlplane)
-# Inlining and debug information are nearly a third of the dependencies' compile, and the detector needs neither.
-RACE_FLAGS := -race -gcflags='all=-l -dwarf=false' -gcflags=std=-dwarf=false -gcflags=./...=-dwarf=false
+RACE_PACKAGES = $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./internal/... | grep -v /internal/controlplane)
 
 .PHONY: build test lint vet race compile-race generate check-generated check-macos bench bench-embedded bench-cluster faults soak image dist ci
 
@@ -28,10 +26,10 @@ vet: ## Type-check all code, also behind build tags
 	go vet -tags $(TAGS) ./...
 
 race: ## Run the race detector on the packages that do not link the API server
-	@CGO_ENABLED=1 SLUICE_TEST_CGO_ENABLED=0 GORACE=atexit_sleep_ms=0 go test $(RACE_FLAGS) -p 3 -vet=off $(RACE_PACKAGES)
+	@CGO_ENABLED=1 SLUICE_TEST_CGO_ENABLED=0 GORACE=atexit_sleep_ms=0 go test -race -p 3 -vet=off $(RACE_PACKAGES)
 
 compile-race: ## Compile what the race target needs, and run nothing
-	@CGO_ENABLED=1 go list $(RACE_FLAGS) -export -test -deps $(RACE_PACKAGES) >/dev/null
+	@CGO_ENABLED=1 go list -race -export -test -deps $(RACE_PACKAGES) >/dev/null
 
 generate: ## Regenerate the CRDs and deep copies
 	go generate ./...

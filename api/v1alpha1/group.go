@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-//go:generate go tool controller-gen object crd paths=. output:crd:dir=../crds
+//go:generate go run -ldflags=-s sigs.k8s.io/controller-tools/cmd/controller-gen object crd paths=. output:crd:dir=../crds
 
 const (
 	// Group is the API group, and the prefix of every annotation, label and finalizer.
