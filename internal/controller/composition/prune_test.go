@@ -322,6 +322,24 @@ func TestDeletingTheNamespaceRemovesObjectsElsewhere(t *testing.T) {
 	w.awaitSecrets(0)
 }
 
+func TestAPlanThatLosesItsLastOwnerIsDeletedUnlessItIsInUse(t *testing.T) {
+	w := newWorld(t)
+	w.deploy(configMap("a", "1"))
+	current := kubetest.Get[corev1.Secret](w.Env, w.ready().Status.CurrentSynthesis.Plan.Name)
+	holder := &corev1.ConfigMap{ObjectMeta: w.Meta("holder")}
+	w.Create(holder)
+	old := &corev1.Secret{ObjectMeta: w.Meta("old-plan"), Type: current.Type, Data: current.Data}
+	old.Labels, old.OwnerReferences = current.Labels, []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: holder.Name, UID: holder.UID}}
+	w.Create(old)
+	for _, name := range []string{current.Name, old.Name} {
+		kubetest.Edit(w.Env, name, func(secret *corev1.Secret) { secret.OwnerReferences = nil })
+	}
+	kubetest.AwaitGone[corev1.Secret](w.Env, old.Name)
+	if kept := kubetest.Get[corev1.Secret](w.Env, current.Name); kept.UID != current.UID {
+		t.Error("the plan in use was deleted")
+	}
+}
+
 func (w *world) damagePlan(summary *v1.PlanSummary) {
 	w.t.Helper()
 	secret := kubetest.Get[corev1.Secret](w.Env, summary.Name)

@@ -114,7 +114,7 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 		})).
 		Watches(&v1.Composition{}, handler.EnqueueRequestsFromMapFunc(r.followersOf)).
 		Watches(&v1.Synthesizer{}, handler.EnqueueRequestsFromMapFunc(r.usersOf), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
-		WatchesMetadata(&corev1.Secret{}, handler.Funcs{DeleteFunc: r.planDeleted}).
+		WatchesMetadata(&corev1.Secret{}, handler.Funcs{DeleteFunc: r.planDeleted, UpdateFunc: r.planDisowned}).
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: workers,
 			UsePriorityQueue:        new(true),

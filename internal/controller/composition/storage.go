@@ -44,9 +44,8 @@ func secretsOf(ctx context.Context, cache client.Reader, composition client.Obje
 	return secrets.Items, err
 }
 
-// releasePlans lets go of the plans that the stored status no longer names. One that a Release holds stays.
-func (p *pass) releasePlans(ctx context.Context) error {
-	var named []v1.PlanRef
+// namedPlans lists the plans in use, that of the latest synthesis first. It is empty until one has given a plan.
+func (p *pass) namedPlans() (named []v1.PlanRef) {
 	for _, synthesis := range []*v1.Synthesis{p.status.CurrentSynthesis, p.status.PreviousSynthesis} {
 		if synthesis != nil && synthesis.Plan != nil {
 			named = append(named, synthesis.Plan.PlanRef)
@@ -55,13 +54,22 @@ func (p *pass) releasePlans(ctx context.Context) error {
 	if len(named) == 0 {
 		return nil
 	}
-	p.programs.keep(p.owner, named[0].Digest, appliedDigest(p.status))
 	if p.status.Applied != nil {
 		named = append(named, p.status.Applied.Plan.PlanRef)
 	}
 	if pinned := p.composition.Spec.PinnedPlan; pinned != nil {
 		named = append(named, *pinned)
 	}
+	return named
+}
+
+// releasePlans lets go of the plans that the stored status no longer names. One that a Release holds stays.
+func (p *pass) releasePlans(ctx context.Context) error {
+	named := p.namedPlans()
+	if len(named) == 0 {
+		return nil
+	}
+	p.programs.keep(p.owner, named[0].Digest, appliedDigest(p.status))
 	secrets, err := secretsOf(ctx, p.api, p.composition)
 	for _, secret := range secrets {
 		held := slices.ContainsFunc(secret.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == p.owner.UID })
