@@ -6,12 +6,10 @@
 package logaccess
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/subtle"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net/http"
 	"strings"
@@ -33,8 +31,6 @@ const (
 	Validity = 5 * time.Minute
 
 	header = "X-Sluice-Log-Ticket"
-	// attempts allows for a ticket that is replaced just after it was read.
-	attempts = 4
 )
 
 // Guard admits requests for runlog.Route that carry the run's ticket.
@@ -87,57 +83,4 @@ func (g Guard) admit(ctx context.Context, id runlog.ID, shown string) (bool, err
 	before := run.DeepCopy()
 	metav1.SetMetaDataAnnotation(&run.ObjectMeta, Annotation, now.Add(Validity).UTC().Format(time.RFC3339)+" "+rand.Text())
 	return false, g.Writer.Patch(ctx, run, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
-}
-
-// Caller reads logs as one user.
-type Caller struct {
-	// API reads runs with the user's rights.
-	API client.Reader
-	// HTTP reaches the controller's listener at URL.
-	HTTP *http.Client
-	URL  string
-}
-
-// outOfReach is a controller that does not answer. To a reader that is a log that cannot be had.
-type outOfReach struct{ cause error }
-
-func (o outOfReach) Error() string {
-	return fmt.Sprintf("the controller does not answer (%v); its --url must be one that you can reach", o.cause)
-}
-
-func (outOfReach) Is(target error) bool { return target == fs.ErrNotExist }
-
-// Read gives a log's lines to emit. The error wraps fs.ErrNotExist if the run has no log, or the controller is out of reach.
-func (c Caller) Read(ctx context.Context, id runlog.ID, query runlog.Query, emit func(runlog.Line) error) error {
-	for attempt := 1; ; attempt++ {
-		run, err := readRun(ctx, c.API, id)
-		if err != nil {
-			return fmt.Errorf("reading the run %s: %w", id.Name, err)
-		}
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.URL+runlog.URL(id, query), nil)
-		if err != nil {
-			return err
-		}
-		request.Header.Set(header, run.Annotations[Annotation])
-		response, err := c.HTTP.Do(request)
-		if err != nil {
-			return cmp.Or[error](ctx.Err(), outOfReach{err})
-		}
-		if response.StatusCode != http.StatusPreconditionRequired || attempt == attempts {
-			return decode(response, query, emit)
-		}
-		_ = response.Body.Close()
-	}
-}
-
-// decode has a follower ask again, as for a log that has not begun, while the leader changes.
-func decode(response *http.Response, query runlog.Query, emit func(runlog.Line) error) error {
-	defer response.Body.Close()
-	var emitErr error
-	err := runlog.Decode(response, func(line runlog.Line) error { emitErr = emit(line); return emitErr })
-	interrupted := response.StatusCode == http.StatusOK || response.StatusCode >= http.StatusBadGateway
-	if err != nil && emitErr == nil && query.Follow && interrupted {
-		return errors.Join(fs.ErrNotExist, err)
-	}
-	return err
 }

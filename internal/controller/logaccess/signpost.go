@@ -15,6 +15,7 @@ import (
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
 	rbacv1ac "k8s.io/client-go/applyconfigurations/rbac/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
@@ -56,7 +57,7 @@ func NewCaller(ctx context.Context, config *rest.Config, api client.Reader, name
 	var signpost corev1.ConfigMap
 	switch err := api.Get(ctx, client.ObjectKey{Namespace: namespace, Name: Signpost}, &signpost); {
 	case err == nil:
-		return Caller{API: api, HTTP: direct, URL: signpost.Data[urlKey]}, nil
+		return Caller{API: api, HTTP: direct, URL: signpost.Data[urlKey], Clock: clock.RealClock{}}, nil
 	case !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err):
 		return Caller{}, fmt.Errorf("looking for the controller's address: %w", err)
 	}
@@ -65,5 +66,5 @@ func NewCaller(ctx context.Context, config *rest.Config, api client.Reader, name
 		return Caller{}, err
 	}
 	web, err := rest.HTTPClientFor(config)
-	return Caller{API: api, HTTP: web, URL: server.JoinPath("api/v1/namespaces", namespace, "services", service, "proxy").String()}, err
+	return Caller{API: api, HTTP: web, URL: server.JoinPath("api/v1/namespaces", namespace, "services", service, "proxy").String(), Clock: clock.RealClock{}}, err
 }
