@@ -14,6 +14,7 @@ import (
 
 	v1 "sluice.dev/sluice/api/v1alpha1"
 	"sluice.dev/sluice/internal/apply/live"
+	"sluice.dev/sluice/internal/plan"
 	"sluice.dev/sluice/internal/testkit"
 	"sluice.dev/sluice/internal/testkit/kubetest"
 )
@@ -325,19 +326,26 @@ func TestDeletingTheNamespaceRemovesObjectsElsewhere(t *testing.T) {
 func TestAPlanThatLosesItsLastOwnerIsDeletedUnlessItIsInUse(t *testing.T) {
 	w := newWorld(t)
 	w.deploy(configMap("a", "1"))
-	current := kubetest.Get[corev1.Secret](w.Env, w.ready().Status.CurrentSynthesis.Plan.Name)
+	composition := w.ready()
+	current := kubetest.Get[corev1.Secret](w.Env, composition.Status.CurrentSynthesis.Plan.Name)
 	holder := &corev1.ConfigMap{ObjectMeta: w.Meta("holder")}
 	w.Create(holder)
-	old := &corev1.Secret{ObjectMeta: w.Meta("old-plan"), Type: current.Type, Data: current.Data}
-	old.Labels, old.OwnerReferences = current.Labels, []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: holder.Name, UID: holder.UID}}
-	w.Create(old)
-	for _, name := range []string{current.Name, old.Name} {
-		kubetest.Edit(w.Env, name, func(secret *corev1.Secret) { secret.OwnerReferences = nil })
+	unused := map[string]string{"old-plan": string(composition.UID), "stray-plan": "of-a-deleted-composition"}
+	for name, uid := range unused {
+		secret := &corev1.Secret{ObjectMeta: w.Meta(name), Type: current.Type, Data: current.Data}
+		secret.Labels = map[string]string{plan.Label: uid}
+		secret.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: holder.Name, UID: holder.UID}}
+		w.Create(secret)
 	}
-	kubetest.AwaitGone[corev1.Secret](w.Env, old.Name)
-	if kept := kubetest.Get[corev1.Secret](w.Env, current.Name); kept.UID != current.UID {
-		t.Error("the plan in use was deleted")
+	disown := func(secret *corev1.Secret) { secret.OwnerReferences = nil }
+	for name := range unused {
+		kubetest.Edit(w.Env, name, disown)
+		kubetest.AwaitGone[corev1.Secret](w.Env, name)
 	}
+	kubetest.Edit(w.Env, current.Name, disown)
+	kubetest.Await(w.Env, current.Name, func(kept *corev1.Secret) bool {
+		return kept.UID == current.UID && len(kept.OwnerReferences) == 1 && kept.OwnerReferences[0].UID == composition.UID
+	})
 }
 
 func (w *world) damagePlan(summary *v1.PlanSummary) {

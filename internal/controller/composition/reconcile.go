@@ -108,7 +108,6 @@ func (p *pass) converge(ctx context.Context) error {
 		p.freeSlot()
 		p.try(p.releasePlans(ctx))
 	}
-	p.try(p.deleteDisownedPlans(ctx))
 	p.startRun(p.stored.Status.InFlightSynthesis)
 	p.try(p.enforce(ctx))
 	p.try(p.review(ctx))

@@ -114,7 +114,7 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 		})).
 		Watches(&v1.Composition{}, handler.EnqueueRequestsFromMapFunc(r.followersOf)).
 		Watches(&v1.Synthesizer{}, handler.EnqueueRequestsFromMapFunc(r.usersOf), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
-		WatchesMetadata(&corev1.Secret{}, handler.Funcs{DeleteFunc: r.planDeleted, UpdateFunc: r.planDisowned}).
+		WatchesMetadata(&corev1.Secret{}, handler.Funcs{DeleteFunc: r.planDeleted}).
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: workers,
 			UsePriorityQueue:        new(true),
@@ -123,7 +123,7 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 	if err := r.judge.Watch(compositions).Complete(r); err != nil {
 		return err
 	}
-	if err := setupJanitor(mgr); err != nil {
+	if err := setupJanitor(mgr, r.store); err != nil {
 		return err
 	}
 	return setupSynthesizers(ctx, mgr, options)
