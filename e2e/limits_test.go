@@ -82,7 +82,8 @@ func TestAControlPlaneHonoursEachLimit(t *testing.T) {
 	t.Parallel()
 	cli := sluicetest.New(t)
 	plane := cli.Up("--max-file-size=8KiB", "--max-file-depth=20", "--max-synthesis-objects=2", "--max-synthesis-size=16KiB", "--max-synthesis-memory=64MiB",
-		"--max-checkout-size=128KiB", "--max-request-size=4KiB", "--max-log-size=64KiB", "--max-log-tail=1KiB", "--max-instance-steps=50", "--max-evaluation-time=1s")
+		"--max-checkout-size=128KiB", "--max-request-size=4KiB", "--max-log-size=64KiB", "--max-log-tail=1KiB", "--max-instance-steps=50", "--max-evaluation-time=1s",
+		"--keep-history=1s")
 	endless := strings.Repeat("[0,1,2,3,4,5,6,7,8,9].all(i, ", 12) + "true" + strings.Repeat(")", 12)
 	plane.Apply(strings.Replace(limitedObjects, "RULE", endless, 1))
 
@@ -115,10 +116,11 @@ func TestAControlPlaneHonoursEachLimit(t *testing.T) {
 
 	cli.Expect(0, []string{"wait", "workflow/w", "--timeout", "90s"})
 	workflow := flowtest.Client{T: t, URL: plane.Endpoint.URL + "/workflows/default/w"}
-	workflow.Do("POST /w", `{"left": 50}`).Is(http.StatusCreated)
+	ended := workflow.Do("POST /w", `{"left": 50}`).Is(http.StatusCreated).ID()
 	workflow.Do("POST /w", `{"left": 51}`).Says("--max-instance-steps")
 	workflow.Do("POST /w", `{"left": 1, "spin": true}`).Says("--max-evaluation-time")
 	workflow.Do("POST /w", fmt.Sprintf(`{"left": 1%4096s}`, "")).Says("--max-request-size")
+	workflow.Await("GET /w/"+ended+"/history", "message", `"no such instance is known; a history is kept for 1s after its end"`)
 
 	cli.Expect(1, []string{"check", "loud"}, "--max-log-size")
 	var runs v1.PolicyWorkflowRunList

@@ -94,7 +94,7 @@ func (w *world) newNamespace(level string) string {
 // install is the installation that tests expect to find.
 func (w *world) install() {
 	w.T.Helper()
-	w.installWith(images.sluice, "--volume-claim", "kept")
+	w.installWith(images.sluice, "--volume-claim", "kept", "--", "--keep-history=2h")
 }
 
 func (w *world) installWith(image string, more ...string) {

@@ -114,6 +114,9 @@ func TestTheGreeterGoesFromAPushToAnAnswerThroughItsService(t *testing.T) {
 		t.Errorf("the address is %s, want %s", address, want)
 	}
 	w.awaitAnswer(http.MethodPost, address, `{"name": "World", "language": "en"}`, "Hello, World!")
+	if _, err := call(caller(false), http.MethodGet, address+"/unknown/history", ""); !strings.Contains(fmt.Sprint(err), "kept for 2h") {
+		t.Errorf("the pod does not have the controller's --keep-history: %v", err)
+	}
 }
 
 func (w *world) imageOf(workflow string) string {

@@ -26,7 +26,13 @@ import (
 var meters = []struct {
 	name  string
 	noise float64
-}{{"resident MB", 0}, {"live heap MB", 0}, {"goroutines", 0}, {"open files", 5}, {"etcd MB", 0}, {"other files MB", 2}}
+}{
+	{"resident MB", 0}, {"live heap MB", 0}, {"goroutines", 0}, {"open files", 5},
+	{"etcd MB", 0}, {"instances MB", 0.1}, {"run logs MB", 0.1},
+	// Each fetch adds a pack, and those are merged every five minutes.
+	{"mirror overhead MB", 0.75},
+	{"other files MB", 0.1},
+}
 
 const tolerance = 0.1
 
@@ -55,10 +61,13 @@ func (w *world) gauge(at time.Duration) reading {
 		if err != nil {
 			return err
 		}
-		etcd := megabytesIn(w.cli.DataDir.Path(datadir.API))
+		entry := func(entry datadir.Entry) float64 { return megabytesIn(w.cli.DataDir.Path(entry)) }
+		named := []datadir.Entry{datadir.API, datadir.Flows, datadir.RunLogs, datadir.Mirrors}
 		taken.values = []float64{
 			measure.ResidentMB(w.t, w.plane().PID()), metric(w.t, metrics, "go_gc_heap_live_bytes") / 1e6, metric(w.t, metrics, "go_goroutines"),
-			float64(len(files)), etcd, megabytesIn(string(w.cli.DataDir)) - etcd,
+			float64(len(files)), entry(datadir.API), entry(datadir.Flows), entry(datadir.RunLogs),
+			// A mirror must grow as its repository does.
+			entry(datadir.Mirrors) - w.projects.megabytes(), megabytesBeside(w.cli.DataDir, named),
 		}
 		return nil
 	})
@@ -72,6 +81,16 @@ func metric(t *testing.T, metrics []byte, name string) float64 {
 	}
 	value, _ := strconv.ParseFloat(string(match[1]), 64) // Prometheus writes what Go reads
 	return value
+}
+
+func megabytesBeside(dir datadir.Dir, named []datadir.Entry) (size float64) {
+	entries, _ := os.ReadDir(string(dir)) // the control plane has just answered from it
+	for _, found := range entries {
+		if entry := datadir.Entry(found.Name()); !slices.Contains(named, entry) {
+			size += megabytesIn(dir.Path(entry))
+		}
+	}
+	return size
 }
 
 func megabytesIn(dir string) (size float64) {
@@ -111,7 +130,7 @@ func (g gauges) table() string {
 		last := stretch[len(stretch)-1]
 		fmt.Fprintf(table, "\n%v\t%d\t%d\t", last.at.Round(time.Second), last.commits, last.faults)
 		for meter := range meters {
-			fmt.Fprintf(table, "%.0f\t", stretch.median(meter))
+			fmt.Fprintf(table, "%.1f\t", stretch.median(meter))
 		}
 	}
 	fmt.Fprintln(table)
@@ -127,7 +146,7 @@ func (g gauges) growth() (verdicts []string, grown bool) {
 		if after > before*(1+tolerance)+meter.noise {
 			verdict, grown = "GROWS", true
 		}
-		verdicts = append(verdicts, fmt.Sprintf("%s: %s, from %.1f to %.1f", meter.name, verdict, before, after))
+		verdicts = append(verdicts, fmt.Sprintf("%s: %s, from %.2f to %.2f", meter.name, verdict, before, after))
 	}
 	return verdicts, grown
 }

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 
@@ -108,6 +109,17 @@ func (p *projects) commit() {
 	default:
 		p.advance(a, sound)
 	}
+}
+
+// megabytes is the compressed size of all the objects that the commits have made.
+func (p *projects) megabytes() (size float64) {
+	for _, repo := range p.repos {
+		for field := range strings.FieldsSeq(repo.Git("cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objectsize:disk)")) {
+			bytes, _ := strconv.ParseFloat(field, 64) // git prints whole numbers
+			size += bytes / 1e6
+		}
+	}
+	return size
 }
 
 func (p *projects) retire(a *app) {

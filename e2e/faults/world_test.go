@@ -26,7 +26,7 @@ const (
 )
 
 // upFlags shorten the histories, so that a run of minutes fills them and sees them pruned.
-var upFlags = []string{"--source-timeout=3s", "--build-history=10", "--keep-releases=3"}
+var upFlags = []string{"--source-timeout=3s", "--build-history=10", "--keep-releases=3", "--keep-history=1m", "--keep-log=384KiB"}
 
 // world is a control plane with its load, its faults and its checks.
 type world struct {

@@ -13,6 +13,7 @@ import (
 	"sluice.dev/sluice/internal/backup"
 	"sluice.dev/sluice/internal/cli/command"
 	"sluice.dev/sluice/internal/cli/exit"
+	"sluice.dev/sluice/internal/cli/logfile"
 	"sluice.dev/sluice/internal/cli/term"
 	"sluice.dev/sluice/internal/datadir"
 	"sluice.dev/sluice/internal/etcdstore"
@@ -111,7 +112,7 @@ func writeBackup(ctx context.Context, w io.Writer, dir datadir.Dir) (err error) 
 	}
 	defer func() { err = errors.Join(err, lock.Release()) }()
 	// After a crash the latest writes are only in etcd's log, which a start reads in.
-	etcd, err := etcdstore.Start(etcdstore.Options{Dir: dir, Log: captureLogs(dir)})
+	etcd, err := etcdstore.Start(etcdstore.Options{Dir: dir, Log: captureLogs(dir, logfile.DefaultSize)})
 	if err != nil {
 		return err
 	}

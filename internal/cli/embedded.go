@@ -14,11 +14,13 @@ import (
 
 	"sluice.dev/sluice/internal/backup"
 	"sluice.dev/sluice/internal/cli/exit"
+	"sluice.dev/sluice/internal/cli/logfile"
 	"sluice.dev/sluice/internal/cli/term"
 	"sluice.dev/sluice/internal/controller/manager"
 	"sluice.dev/sluice/internal/datadir"
 	"sluice.dev/sluice/internal/etcdstore"
 	"sluice.dev/sluice/internal/install"
+	"sluice.dev/sluice/internal/limits"
 	"sluice.dev/sluice/internal/listener"
 )
 
@@ -30,6 +32,7 @@ type embedded struct {
 	// port is the one that was bound for listen.
 	port     int
 	settings *manager.Settings
+	keptLog  limits.Size
 	// ownFiles is true for a command that only runs the files of the user who started it.
 	ownFiles bool
 	// warnings, when set, replaces the standard error for them.
@@ -41,14 +44,18 @@ type embedded struct {
 }
 
 func newEmbedded(a *app, cmd *cobra.Command, listen string) *embedded {
-	e := &embedded{app: a, cmd: cmd, settings: manager.NewSettings(cmd.Flags())}
+	e := &embedded{app: a, cmd: cmd, settings: manager.NewSettings(cmd.Flags()), keptLog: logfile.DefaultSize}
 	e.prepare = func(context.Context, *connection) error { return nil }
 	cmd.Flags().StringVar(&e.listen, "listen", listen, "address for served workflows, webhooks, logs and health checks")
+	cmd.Flags().Var(&e.keptLog, "keep-log", "how much of the control plane's own log to keep")
 	return e
 }
 
 // run starts the API, the controllers and the listener, calls use once all are ready, and stops them when it returns.
 func (e *embedded) run(ctx context.Context, dir datadir.Dir, use func(context.Context, *connection) error) (err error) {
+	if e.keptLog < logfile.LeastSize {
+		return exit.Usage(fmt.Errorf("--keep-log is %v; it must be at least %v", e.keptLog, logfile.LeastSize))
+	}
 	front, err := listener.Open(e.listen)
 	if err != nil {
 		// If what holds the port is a control plane on this very folder, that is the clearer message.
@@ -63,7 +70,7 @@ func (e *embedded) run(ctx context.Context, dir datadir.Dir, use func(context.Co
 	defer func() { err = errors.Join(err, lock.Release()) }()
 
 	startedUp := collectRarely()
-	store, err := etcdstore.Start(etcdstore.Options{Dir: dir, Log: captureLogs(dir)})
+	store, err := etcdstore.Start(etcdstore.Options{Dir: dir, Log: captureLogs(dir, e.keptLog)})
 	if err != nil {
 		return err
 	}

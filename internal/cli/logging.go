@@ -7,17 +7,17 @@ import (
 
 	"github.com/go-logr/logr"
 	"google.golang.org/grpc/grpclog"
-	"gopkg.in/natefinch/lumberjack.v2"
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
+	"sluice.dev/sluice/internal/cli/logfile"
 	"sluice.dev/sluice/internal/datadir"
+	"sluice.dev/sluice/internal/limits"
 )
 
 // captureLogs sends what every linked library logs to the data folder, so that the terminal shows only the command's own output.
-func captureLogs(dir datadir.Dir) io.Writer {
-	const keptMegabytes = 10
-	file := &lumberjack.Logger{Filename: dir.Path(datadir.Log), MaxSize: keptMegabytes, MaxBackups: 2}
+func captureLogs(dir datadir.Dir, kept limits.Size) io.Writer {
+	file := logfile.Open(dir.Path(datadir.Log), kept)
 	routeLogs(slog.NewTextHandler(file, nil))
 	return file
 }

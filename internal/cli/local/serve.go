@@ -83,8 +83,8 @@ func (o *serveOptions) deployment() (flow.Deployment, error) {
 	if _, _, err := net.SplitHostPort(o.listen); err != nil {
 		return d, fmt.Errorf("--listen is %q, which is not an address such as 127.0.0.1:8080 or :8080", o.listen)
 	}
-	if o.retention < time.Second {
-		return d, errors.New("--keep-history must be at least 1s")
+	if o.retention < flow.LeastRetention {
+		return d, fmt.Errorf("--keep-history is %v; it must be at least %v", o.retention, flow.LeastRetention)
 	}
 	if err := flow.CheckSink(d.Sink); err != nil {
 		return d, fmt.Errorf("%w; correct --sink or K_SINK", err)

@@ -2,9 +2,11 @@ package manager
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/pflag"
@@ -16,21 +18,29 @@ import (
 	"sluice.dev/sluice/internal/controller/serverless/embedded"
 	"sluice.dev/sluice/internal/controller/serverless/pods"
 	"sluice.dev/sluice/internal/datadir"
+	"sluice.dev/sluice/internal/flow"
 )
 
-type serverlessSystem struct{ operator serverless.Operator }
+type serverlessSystem struct {
+	operator  serverless.Operator
+	retention time.Duration
+}
 
 func (s *serverlessSystem) addFlags(flags *pflag.FlagSet) {
 	watched := strings.FieldsFunc(os.Getenv("WATCH_NAMESPACE"), func(r rune) bool { return r == ',' || r == ' ' })
 	flags.StringVar(&s.operator.ID, "operator-id", os.Getenv("OPERATOR_ID"), "serve the workflows that are assigned to this id (also $OPERATOR_ID)")
 	flags.StringVar(&s.operator.Namespace, "operator-namespace", os.Getenv("NAMESPACE"), "the namespace whose workflows are served even if it is locked (also $NAMESPACE)")
 	flags.StringSliceVar(&s.operator.Watched, "workflow-namespaces", watched, "serve the workflows of these namespaces only (also $WATCH_NAMESPACE)")
+	flags.DurationVar(&s.retention, "keep-history", flow.DefaultRetention, "how long the history of a workflow's instance is kept after its end")
 }
 
 func (s *serverlessSystem) setup(_ context.Context, mgr ctrl.Manager, shared *services) error {
-	choose := serveHere
+	if s.retention < flow.LeastRetention {
+		return fmt.Errorf("--keep-history is %v; it must be at least %v", s.retention, flow.LeastRetention)
+	}
+	choose := s.serveHere
 	if shared.Cluster.InPods() {
-		choose = serveInPods
+		choose = s.serveInPods
 	}
 	runtime, err := choose(mgr, shared)
 	if err != nil {
@@ -39,18 +49,18 @@ func (s *serverlessSystem) setup(_ context.Context, mgr ctrl.Manager, shared *se
 	return serverless.Setup(mgr, serverless.Options{Clock: shared.Clock, Runtime: runtime, Operator: s.operator, NoDefaults: shared.NoDefaults})
 }
 
-func serveInPods(mgr ctrl.Manager, shared *services) (serverless.Runtime, error) {
+func (s *serverlessSystem) serveInPods(mgr ctrl.Manager, shared *services) (serverless.Runtime, error) {
 	api, err := client.New(mgr.GetConfig(), client.Options{HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), FieldOwner: v1.FieldManager})
 	cluster := shared.Cluster
 	return pods.New(pods.Options{
-		API: api, RuntimeImage: cluster.Pods.RuntimeImage, Domain: cluster.Domain, Limits: shared.Limits,
+		API: api, RuntimeImage: cluster.Pods.RuntimeImage, Domain: cluster.Domain, Limits: shared.Limits, Retention: s.retention,
 		Registry: v1.ServerlessRegistry{Address: cluster.Registry, Insecure: cluster.InsecureRegistry},
 	}), err
 }
 
-func serveHere(mgr ctrl.Manager, shared *services) (serverless.Runtime, error) {
+func (s *serverlessSystem) serveHere(mgr ctrl.Manager, shared *services) (serverless.Runtime, error) {
 	runtime := embedded.New(embedded.Options{
-		Dir: shared.Dir.Path(datadir.Flows), URL: shared.URL, Limits: shared.Limits,
+		Dir: shared.Dir.Path(datadir.Flows), URL: shared.URL, Limits: shared.Limits, Retention: s.retention,
 		Log: slog.New(logr.ToSlogHandler(mgr.GetLogger().WithName("workflows"))),
 	})
 	shared.Public.Handle(embedded.Route, runtime)

@@ -46,6 +46,8 @@ type Settings struct {
 	// Scope is shared by the replicas of one workflow.
 	Scope  string        `json:"scope"`
 	Limits limits.Limits `json:"limits"`
+	// Retention is that of flow.HostOptions.
+	Retention time.Duration `json:"retention,omitempty"`
 }
 
 // Deployment configures a definition.
@@ -92,7 +94,7 @@ func Serve(ctx context.Context, output io.Writer, log *slog.Logger) (err error) 
 		return err
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
-	host := flow.NewHost(flow.HostOptions{Store: store, Limits: settings.Limits, Log: log, Output: output})
+	host := flow.NewHost(flow.HostOptions{Store: store, Limits: settings.Limits, Retention: settings.Retention, Log: log, Output: output})
 	defer host.Close()
 	if err := host.Deploy(ctx, settings.Deployment(definition)); err != nil {
 		return err

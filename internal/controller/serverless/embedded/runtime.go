@@ -11,6 +11,7 @@ import (
 	"os"
 	"strconv"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -32,6 +33,8 @@ type Options struct {
 	URL    string
 	Limits limits.Limits
 	Log    *slog.Logger
+	// Retention is that of flow.HostOptions.
+	Retention time.Duration
 }
 
 // Runtime gives each workflow a host of its own, since each has its own store and its own events.

@@ -42,7 +42,9 @@ func (r *Runtime) openService(ctx context.Context, workflow serverless.Identity,
 		return nil, fmt.Errorf("opening the store of instances: %w", err)
 	}
 	log := r.options.Log.With("workflow", workflow.Key().String())
-	host := flow.NewHost(flow.HostOptions{Store: store, Prefix: prefix(workflow), Limits: r.options.Limits, Log: log, Output: logWriter{log}})
+	host := flow.NewHost(flow.HostOptions{
+		Store: store, Prefix: prefix(workflow), Limits: r.options.Limits, Retention: r.options.Retention, Log: log, Output: logWriter{log},
+	})
 	return &service{host: host, store: store}, nil
 }
 

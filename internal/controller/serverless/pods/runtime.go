@@ -39,6 +39,8 @@ type Options struct {
 	// Domain is the cluster's DNS domain.
 	Domain string
 	Limits limits.Limits
+	// Retention is that of flow.HostOptions.
+	Retention time.Duration
 }
 
 // Runtime keeps what it knows in the cluster, so another replica can take over at any time.
@@ -119,7 +121,8 @@ func (r *Runtime) Deploy(ctx context.Context, source serverless.Source, resolved
 
 func (r *Runtime) podSettings(source serverless.Source, resolved serverless.Settings) (settings packaged.Settings, err error) {
 	settings = packaged.Settings{
-		Format: packaged.Format, Properties: map[string][]byte{}, Database: resolved.Database, Scope: source.Workflow.Key().String(), Limits: r.Limits,
+		Format: packaged.Format, Properties: map[string][]byte{}, Database: resolved.Database, Scope: source.Workflow.Key().String(),
+		Limits: r.Limits, Retention: r.Retention,
 	}
 	settings.Limits.AllowedHosts = "" // a pod fetches no files
 	for name, value := range resolved.Properties {
