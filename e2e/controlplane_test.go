@@ -27,7 +27,7 @@ import (
 func TestTheEmbeddedControlPlane(t *testing.T) {
 	t.Parallel()
 	cli := sluicetest.New(t)
-	cli.Expect(2, []string{"up", "--keep-log", "1KiB"}, "--keep-log is 1KiB", "at least 64KiB")
+	cli.Expect(2, []string{"up", "--keep-log", "1KiB"}, "--keep-log is 1 KiB", "at least 64 KiB")
 	plane := cli.Up()
 	for name, check := range map[string]func(*testing.T, *sluicetest.CLI, *kubetest.Env){
 		"kubectl accepts its kubeconfig":          kubectlWorks,

@@ -84,7 +84,8 @@ func TestAControlPlaneHonoursEachLimit(t *testing.T) {
 	plane := cli.Up("--max-file-size=8KiB", "--max-file-depth=20", "--max-synthesis-objects=2", "--max-synthesis-size=16KiB", "--max-synthesis-memory=64MiB",
 		"--max-checkout-size=128KiB", "--max-request-size=4KiB", "--max-log-size=64KiB", "--max-log-tail=1KiB", "--max-instance-steps=50", "--max-evaluation-time=1s",
 		"--keep-history=1s")
-	endless := strings.Repeat("[0,1,2,3,4,5,6,7,8,9].all(i, ", 12) + "true" + strings.Repeat(")", 12)
+	// The list is built once, or a fast machine would reach the limit on built values first.
+	endless := "[[0,1,2,3,4,5,6,7,8,9]].all(digits, " + strings.Repeat("digits.all(i, ", 12) + "true" + strings.Repeat(")", 13)
 	plane.Apply(strings.Replace(limitedObjects, "RULE", endless, 1))
 
 	object := func(name string, size int) string {
