@@ -87,8 +87,9 @@ type Mirror struct {
 	listed  listing
 
 	fetching turn
-	// files is held for writing while packs are removed.
-	files sync.RWMutex
+	// files is held for writing while the whole mirror is removed.
+	files   sync.RWMutex
+	readers readers
 }
 
 // turn is a lock that a waiter can give up on.

@@ -123,7 +123,11 @@ func (m *Mirror) download(ctx context.Context, choose func(*packp.AdvRefs) []plu
 	defer silence.Stop()
 	overall := time.AfterFunc(fetchTimeouts*timeout, func() { cancel(errNoAnswer) })
 	defer overall.Stop()
-	return m.explain(ctx, m.converse(ctx, choose, func() { silence.Reset(timeout) }))
+	if err := m.converse(ctx, choose, func() { silence.Reset(timeout) }); err != nil {
+		return m.explain(ctx, err)
+	}
+	_ = m.mergePacks() // a failure only leaves reads slower, and the next fetch tries again
+	return nil
 }
 
 func (m *Mirror) converse(ctx context.Context, choose func(*packp.AdvRefs) []plumbing.Hash, heard func()) error {

@@ -2,17 +2,15 @@ package source
 
 import (
 	"errors"
-	"io"
 	"os"
 	"path/filepath"
 
+	"github.com/go-git/go-billy/v5/osfs"
 	"github.com/go-git/go-git/v5/config"
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/format/index"
-	"github.com/go-git/go-git/v5/plumbing/format/packfile"
 	"github.com/go-git/go-git/v5/plumbing/object"
-	"github.com/go-git/go-git/v5/plumbing/storer"
 )
 
 // writeGitFolder makes the checkout a shallow clone, as actions/checkout does on GitHub.
@@ -23,7 +21,7 @@ func writeGitFolder(root *os.Root, from objects, commit *object.Commit, entries 
 	if err := root.Mkdir(".git", 0o755); err != nil {
 		return err
 	}
-	clone := openStorage(filepath.Join(root.Name(), ".git"))
+	clone := openStorage(osfs.New(filepath.Join(root.Name(), ".git")))
 	defer func() { _ = clone.Close() }()
 	hashes := map[plumbing.Hash]bool{commit.Hash: true, commit.TreeHash: true}
 	staged := &index.Index{Version: 2}
@@ -37,8 +35,10 @@ func writeGitFolder(root *os.Root, from objects, commit *object.Commit, entries 
 	}
 	settings := config.NewConfig()
 	settings.Remotes["origin"] = &config.RemoteConfig{Name: "origin", URLs: []string{origin}}
-	if err := errors.Join(clone.Init(), writePack(clone, from, hashes), clone.SetIndex(staged),
-		clone.SetShallow([]plumbing.Hash{commit.Hash}), clone.SetConfig(settings)); err != nil {
+	if _, err := writePack(clone, from, hashes); err != nil {
+		return err
+	}
+	if err := errors.Join(clone.Init(), clone.SetIndex(staged), clone.SetShallow([]plumbing.Hash{commit.Hash}), clone.SetConfig(settings)); err != nil {
 		return err
 	}
 	head, name := plumbing.NewHashReference(plumbing.HEAD, commit.Hash), plumbing.ReferenceName(ref)
@@ -51,24 +51,4 @@ func writeGitFolder(root *os.Root, from objects, commit *object.Commit, entries 
 		}
 	}
 	return clone.SetReference(head)
-}
-
-// writePack copies objects into one new pack. It looks for no deltas, which would cost far more time than space.
-func writePack(to storer.PackfileWriter, from storer.EncodedObjectStorer, hashes map[plumbing.Hash]bool) error {
-	list := make([]plumbing.Hash, 0, len(hashes))
-	for hash := range hashes {
-		list = append(list, hash)
-	}
-	plumbing.HashesSort(list)
-	reader, writer := io.Pipe()
-	encoded := make(chan struct{})
-	go func() {
-		defer close(encoded)
-		_, err := packfile.NewEncoder(writer, from, false).Encode(list, 0)
-		writer.CloseWithError(err)
-	}()
-	err := packfile.WritePackfileToObjectStorage(to, reader)
-	reader.CloseWithError(err)
-	<-encoded
-	return err
 }

@@ -2,6 +2,7 @@ package source_test
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -313,28 +315,62 @@ func TestAFetchThatWasCutShortSpoilsNoLaterOne(t *testing.T) {
 	}
 }
 
-func TestCollectMergesPacksAndKeepsToTheBudget(t *testing.T) {
-	dir, busy, idle := t.TempDir(), testkit.NewRepo(t), testkit.NewRepo(t)
+func TestCollectKeepsToTheBudget(t *testing.T) {
+	dir, recent, idle := t.TempDir(), testkit.NewRepo(t), testkit.NewRepo(t)
 	cache := newCache(t, source.Options{Dir: dir})
-	idleMirror, busyMirror := must(cache.Mirror(source.Remote{URL: idle.Dir}))(t), must(cache.Mirror(source.Remote{URL: busy.Dir}))(t)
-	large := idle.Commit("large", testkit.Files{"large": noise(1 << 20), "a": "idle"})
+	idleMirror, recentMirror := must(cache.Mirror(source.Remote{URL: idle.Dir}))(t), must(cache.Mirror(source.Remote{URL: recent.Dir}))(t)
+	large, small := idle.Commit("large", testkit.Files{"large": noise(1 << 20), "a": "idle"}), recent.Commit("small", testkit.Files{"a": "recent"})
 	wantFile(t, idleMirror, large, "a", "idle")
-	var commits []string
-	for i := range 50 {
-		commits = append(commits, busy.Commit("next", testkit.Files{"a": fmt.Sprint(i)}))
-		must(busyMirror.Fetch(t.Context(), commits[i]))(t)
-	}
-	testkit.Must(t, os.RemoveAll(filepath.Join(busy.Dir, ".git")))
+	wantFile(t, recentMirror, small, "a", "recent")
+	testkit.Must(t, os.RemoveAll(filepath.Join(recent.Dir, ".git")))
 	testkit.Must(t, cache.Collect(source.Budget{Size: limits.MiB}))
-	if left := len(packs(t, dir)); left != 13 {
-		t.Fatalf("%d packs are left; want the busy mirror's 12 largest and one for the rest", left)
+	if left := packs(t, dir); len(left) != 1 {
+		t.Fatalf("want only the small mirror's pack, got %v", left)
 	}
-	for i, commit := range commits {
-		wantFile(t, busyMirror, commit, "a", fmt.Sprint(i))
-	}
+	wantFile(t, recentMirror, small, "a", "recent")
 	testkit.Must(t, cache.Collect(source.Budget{Size: limits.GiB, UnusedSince: time.Now().Add(time.Hour)}))
 	if left := packs(t, dir); len(left) != 0 {
 		t.Fatalf("unused mirrors are left: %v", left)
 	}
 	wantFile(t, idleMirror, large, "a", "idle")
+}
+
+func TestAMirrorThatIsAlwaysReadKeepsFewPacksAndEveryCommit(t *testing.T) {
+	const fetches, readers = 120, 3
+	dir, repo := t.TempDir(), testkit.NewRepo(t)
+	mirror := must(newCache(t, source.Options{Dir: dir}).Mirror(source.Remote{URL: repo.Dir}))(t)
+	commits := []string{repo.Commit("first", testkit.Files{"a": "0", "large": noise(1 << 20)})}
+	wantFile(t, mirror, commits[0], "a", "0")
+	largePack := packs(t, dir)[0]
+	commits = append(commits, repo.Commit("next", testkit.Files{"a": "1"}))
+	wantFile(t, mirror, commits[1], "a", "1")
+
+	merged := commits[1]
+	ctx, stop := context.WithCancel(t.Context())
+	var reading sync.WaitGroup
+	defer reading.Wait()
+	defer stop()
+	for range readers {
+		reading.Go(func() {
+			for ctx.Err() == nil {
+				if _, found := mirror.FetchedCommit(merged); !found {
+					t.Error("a reader lost a commit")
+					return
+				}
+			}
+		})
+	}
+	for i := len(commits); i < fetches; i++ {
+		commits = append(commits, repo.Commit("next", testkit.Files{"a": fmt.Sprint(i)}))
+		must(mirror.Fetch(t.Context(), commits[i]))(t)
+	}
+	stop()
+	reading.Wait()
+	if left := packs(t, dir); len(left) > fetches/4 || !slices.Contains(left, largePack) {
+		t.Errorf("want few packs, with the large one as it was; got %v", left)
+	}
+	testkit.Must(t, os.RemoveAll(filepath.Join(repo.Dir, ".git")))
+	for i, commit := range commits {
+		wantFile(t, mirror, commit, "a", fmt.Sprint(i))
+	}
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-git/go-billy/v5"
 	"github.com/go-git/go-billy/v5/osfs"
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/cache"
@@ -30,8 +31,8 @@ type objects struct {
 	unlock func()
 }
 
-func openStorage(dir string) *filesystem.Storage {
-	return filesystem.NewStorageWithOptions(osfs.New(dir), cache.NewObjectLRU(32*cache.MiByte),
+func openStorage(files billy.Filesystem) *filesystem.Storage {
+	return filesystem.NewStorageWithOptions(files, cache.NewObjectLRU(32*cache.MiByte),
 		filesystem.Options{MaxOpenDescriptors: 16, LargeObjectThreshold: int64(4 * limits.MiB)})
 }
 
@@ -39,7 +40,8 @@ func (m *Mirror) open() objects {
 	m.files.RLock()
 	// The folder's time tells Collect when the mirror was last used. It may not exist yet.
 	_ = os.Chtimes(m.dir, time.Time{}, time.Now())
-	return objects{Storage: openStorage(m.dir), unlock: m.files.RUnlock}
+	retired, leave := m.readers.enter()
+	return objects{Storage: openStorage(packView{osfs.New(m.dir), m.dir, retired}), unlock: func() { leave(); m.files.RUnlock() }}
 }
 
 func (o objects) close() {

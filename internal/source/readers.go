@@ -1,0 +1,79 @@
+package source
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/go-git/go-billy/v5"
+)
+
+// readers lets packs be removed from a mirror that is never idle, with nobody waiting.
+// Retired packs are hidden from new readers, and go with the last reader that could see them.
+type readers struct {
+	mu sync.Mutex
+	// era counts the retirements. The readers of this era are recent, and the others earlier.
+	era, recent, earlier int
+	retired              []string
+}
+
+// enter returns the paths of the packs that this reader must not use.
+func (r *readers) enter() (retired []string, leave func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.recent++
+	era := r.era
+	return r.retired, func() { r.leave(era) }
+}
+
+func (r *readers) leave(era int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if era == r.era {
+		r.recent--
+		return
+	}
+	if r.earlier--; r.earlier > 0 {
+		return
+	}
+	for _, pack := range r.retired {
+		// A pack that stays is merged again.
+		if os.Remove(pack) == nil {
+			_ = os.Remove(indexOf(pack))
+		}
+	}
+	r.retired = nil
+}
+
+// retiring tells whether the last retirement is unfinished. No other may begin meanwhile.
+func (r *readers) retiring() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.earlier > 0
+}
+
+// retire is for a caller that has entered.
+func (r *readers) retire(packs []string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.era, r.recent, r.earlier, r.retired = r.era+1, 0, r.recent, packs
+}
+
+// packView is a mirror's folder without its retired packs.
+type packView struct {
+	billy.Filesystem
+	dir     string
+	retired []string
+}
+
+// ReadDir also passes over a file that goes while it lists, for which go-git would see no pack at all.
+func (v packView) ReadDir(path string) ([]fs.FileInfo, error) {
+	if path != packFolder("") {
+		return v.Filesystem.ReadDir(path)
+	}
+	return slices.DeleteFunc(packFiles(v.dir), func(file fs.FileInfo) bool {
+		return slices.Contains(v.retired, filepath.Join(packFolder(v.dir), file.Name()))
+	}), nil
+}
