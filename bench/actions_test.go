@@ -14,8 +14,8 @@ import (
 
 // BenchmarkTenStepWorkflow times whole processes, in turns, so that a change
 // in the machine's load affects all alike. Sluice has its sandbox on, and act
-// runs on the host with none. The floor is ten starts of bash, and the start is
-// a sluice-runtime that runs nothing.
+// runs on the host with none. The floor is ten starts of bash, the start is a
+// sluice-runtime that runs nothing, and unfenced is one with its sandbox off.
 func BenchmarkTenStepWorkflow(b *testing.B) {
 	const file = ".github/workflows/ten.yml"
 	workflow := "on: push\njobs:\n  ten:\n    runs-on: ubuntu-latest\n    steps:\n"
@@ -39,7 +39,7 @@ func BenchmarkTenStepWorkflow(b *testing.B) {
 	}
 	runtimePath, sluicePath, actPath := testkit.Binary(b, "cmd/sluice-runtime"), testkit.Binary(b, "cmd/sluice"), testkit.Program(b, "act")
 
-	var runtime, sluice, act, floor, start measure.Samples
+	var runtime, sluice, act, floor, start, unfenced measure.Samples
 	for range turns(b) {
 		run(&runtime, runtimePath, "run", file)
 		run(&sluice, sluicePath, "run", file)
@@ -47,8 +47,11 @@ func BenchmarkTenStepWorkflow(b *testing.B) {
 			"--container-daemon-socket", "-", "--artifact-server-addr", "127.0.0.1", "--cache-server-addr", "127.0.0.1")
 		run(&floor, "sh", "-c", `for n in 1 2 3 4 5 6 7 8 9 10; do bash -ec "echo step $n"; done`)
 		run(&start, runtimePath, "eval", "'step 10'")
+		run(&unfenced, runtimePath, "run", file, "--sandbox=off")
 	}
-	for unit, times := range map[string]measure.Samples{"runtime-ms": runtime, "sluice-ms": sluice, "act-ms": act, "floor-ms": floor, "start-ms": start} {
+	for unit, times := range map[string]measure.Samples{
+		"runtime-ms": runtime, "sluice-ms": sluice, "act-ms": act, "floor-ms": floor, "start-ms": start, "unfenced-ms": unfenced,
+	} {
 		measure.Report(b, unit, times)
 	}
 	measure.AtLeast(b, "act/runtime", act.Over(runtime), 3)

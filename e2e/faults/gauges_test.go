@@ -29,9 +29,7 @@ var meters = []struct {
 }{
 	{"resident MB", 0}, {"live heap MB", 0}, {"goroutines", 0}, {"open files", 5},
 	{"etcd MB", 0}, {"instances MB", 0.1}, {"run logs MB", 0.1},
-	// Each fetch adds a pack, and those are merged every five minutes.
-	{"mirror overhead MB", 0.75},
-	{"other files MB", 0.1},
+	{"mirror overhead MB", 0.1}, {"other files MB", 0.1},
 }
 
 const tolerance = 0.1
