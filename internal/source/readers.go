@@ -1,13 +1,8 @@
 package source
 
 import (
-	"io/fs"
 	"os"
-	"path/filepath"
-	"slices"
 	"sync"
-
-	"github.com/go-git/go-billy/v5"
 )
 
 // readers lets packs be removed from a mirror that is never idle, with nobody waiting.
@@ -59,21 +54,4 @@ func (r *readers) retire(packs []string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.era, r.recent, r.earlier, r.retired = r.era+1, 0, r.recent, packs
-}
-
-// packView is a mirror's folder without its retired packs.
-type packView struct {
-	billy.Filesystem
-	dir     string
-	retired []string
-}
-
-// ReadDir also passes over a file that goes while it lists, for which go-git would see no pack at all.
-func (v packView) ReadDir(path string) ([]fs.FileInfo, error) {
-	if path != packFolder("") {
-		return v.Filesystem.ReadDir(path)
-	}
-	return slices.DeleteFunc(packFiles(v.dir), func(file fs.FileInfo) bool {
-		return slices.Contains(v.retired, filepath.Join(packFolder(v.dir), file.Name()))
-	}), nil
 }
