@@ -149,7 +149,10 @@ func TestHistoryGivesWayBeforeTheQuotaIsReached(t *testing.T) {
 	// Four times the quota, in less time than history is otherwise kept.
 	for range 29 {
 		for range 4 {
-			store.mustPut("object", large)
+			// In small versions, since a commit copies whole leaves, and a few large ones would be most of this quota.
+			for range 16 {
+				store.mustPut("object", large[:len(large)/16])
+			}
 			testkit.Must(t, store.Snapshot(io.Discard)) // commits, as etcd does ten times a second
 		}
 		store.after(2 * time.Second)
@@ -169,12 +172,15 @@ func TestAFullStoreTakesWritesAgainByItself(t *testing.T) {
 	store.start()
 	store.mustPut("after", "a restart")
 
-	store.fill(func(i int) string { return fmt.Sprint("many/", i) })
-	store.after(2 * time.Second)
-	_, err := store.kv.DeleteRange(t.Context(), &pb.DeleteRangeRequest{Key: []byte("many/"), RangeEnd: []byte("many0")})
-	testkit.Must(t, err)
-	store.after(2 * time.Second)
-	store.mustPut("after", "a deletion")
+	// Fourteen objects leave the first pass just enough room, which the deletion's own pages then use up.
+	for _, objects := range []int{10_000, 14} {
+		store.fill(func(i int) string { return fmt.Sprint("many/", min(i, objects-1)) })
+		store.after(2 * time.Second)
+		_, err := store.kv.DeleteRange(t.Context(), &pb.DeleteRangeRequest{Key: []byte("many/"), RangeEnd: []byte("many0")})
+		testkit.Must(t, err)
+		store.after(2 * time.Second)
+		store.mustPut("after", "a deletion")
+	}
 }
 
 func TestARestoredStoreKeepsVersionsAndNeverRepeatsARevision(t *testing.T) {

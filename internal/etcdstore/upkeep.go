@@ -83,7 +83,9 @@ func (u *upkeep) pass(ctx context.Context, now time.Time) error {
 		return fmt.Errorf("compacting: %w", err)
 	}
 	// etcd counts freed pages only at a later write, which a full store refuses.
-	if u.mayShrink && (full || size-inUse > max(size/2, leastWaste)) {
+	// A deletion and its compaction take pages too, and can bring the file to the quota with no alarm yet.
+	compacted, _ := u.sizes()
+	if u.mayShrink && (full || compacted >= u.quota || size-inUse > max(size/2, leastWaste)) {
 		if err := u.defragment(); err != nil {
 			return fmt.Errorf("defragmenting: %w", err)
 		}
