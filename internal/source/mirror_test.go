@@ -337,7 +337,7 @@ func TestCollectKeepsToTheBudget(t *testing.T) {
 }
 
 func TestAMirrorThatIsAlwaysReadKeepsFewPacksAndEveryCommit(t *testing.T) {
-	const fetches, readers = 80, 2
+	const fetches, readers, mostLeft = 80, 2, 30
 	dir, repo := t.TempDir(), testkit.NewRepo(t)
 	mirror := must(newCache(t, source.Options{Dir: dir}).Mirror(source.Remote{URL: repo.Dir}))(t)
 	commits := []string{repo.Commit("first", testkit.Files{"a": "0", "large": noise(1 << 20)})}
@@ -368,7 +368,7 @@ func TestAMirrorThatIsAlwaysReadKeepsFewPacksAndEveryCommit(t *testing.T) {
 	}
 	stop()
 	reading.Wait()
-	if left := packs(t, dir); len(left) > fetches/2 || !slices.Contains(left, largePack) {
+	if left := packs(t, dir); len(left) > mostLeft || !slices.Contains(left, largePack) {
 		t.Errorf("want few packs, with the large one as it was; got %v", left)
 	}
 	testkit.Must(t, os.RemoveAll(filepath.Join(repo.Dir, ".git")))
