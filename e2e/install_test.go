@@ -63,6 +63,7 @@ func TestInstallAndControllerRefuseBadUsageBeforeTheyChangeAnything(t *testing.T
 		"install --dry-run --image sluice:1 --insecure-registry":             "needs --registry",
 		"install --dry-run --image sluice:1 -- --max-synthesis":              "unknown flag",
 		"install --dry-run --image sluice:1 -- --sandbox=off":                "steps run in pods",
+		"install --dry-run --image sluice:1 -- --keep-history=0s":            "at least 1s",
 		"install --dry-run --tenant team-a --job-image tools:1":              "--image is missing",
 		"controller --job-image tools:1":                                     "without --runtime-image",
 		"controller --runtime-image sluice-runtime:1":                        "not a pod with a service account",

@@ -42,12 +42,6 @@ type realClock struct{}
 func (realClock) Now() time.Time                         { return time.Now() }
 func (realClock) After(d time.Duration) <-chan time.Time { return time.After(d) }
 
-// How long the history of an instance is kept after its end.
-const (
-	DefaultRetention = 24 * time.Hour
-	LeastRetention   = time.Second
-)
-
 // HostOptions are a host's surroundings. Only Store is required.
 type HostOptions struct {
 	Store Store

@@ -51,6 +51,7 @@ func TestServeRefusesBadUsageWithExitCodeTwo(t *testing.T) {
 	for args, says := range map[string]string{
 		"bad.sw.yaml": `bad.sw.yaml:2:1: the file "fns.yaml" does not exist`, "absent": "absent", "empty": "no workflow definition",
 		"good twin.sw.yaml": `has the id "w" too`, "good --sink nowhere": "--sink", "good -D novalue": "NAME=VALUE", "good --listen 80": "--listen",
+		"good --keep-history 10ms": "at least 1s",
 	} {
 		cmd := exec.CommandContext(t.Context(), testkit.Binary(t, "cmd/sluice-runtime"), strings.Fields("serve --listen 127.0.0.1:0 --data-dir data "+args)...)
 		cmd.Dir = dir

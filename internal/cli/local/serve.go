@@ -62,7 +62,7 @@ Properties come from -D, then the environment, then application.properties besid
 	flags.StringArrayVarP(&o.properties, "property", "D", nil, "set a property, as NAME=VALUE; may be repeated")
 	flags.StringVar(&o.postgres, "postgres", "", "URL of a PostgreSQL database, in which replicas share instances (default $QUARKUS_DATASOURCE_JDBC_URL, else a file in the data folder)")
 	flags.BoolVar(&o.reload, "reload", true, "serve a definition anew when its files are saved")
-	flags.DurationVar(&o.retention, "keep-history", flow.DefaultRetention, "how long an instance's history is kept after its end")
+	flow.AddRetentionFlag(flags, &o.retention)
 	o.limits.AddFlags(flags, limits.FileSizeFlag, limits.FileDepthFlag, limits.RequestSizeFlag, limits.InstanceStepsFlag, limits.EvaluationTimeFlag)
 	return cmd
 }
@@ -82,9 +82,6 @@ func (o *serveOptions) deployment() (flow.Deployment, error) {
 	}
 	if _, _, err := net.SplitHostPort(o.listen); err != nil {
 		return d, fmt.Errorf("--listen is %q, which is not an address such as 127.0.0.1:8080 or :8080", o.listen)
-	}
-	if o.retention < flow.LeastRetention {
-		return d, fmt.Errorf("--keep-history is %v; it must be at least %v", o.retention, flow.LeastRetention)
 	}
 	if err := flow.CheckSink(d.Sink); err != nil {
 		return d, fmt.Errorf("%w; correct --sink or K_SINK", err)

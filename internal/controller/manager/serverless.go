@@ -2,7 +2,6 @@ package manager
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"os"
 	"strings"
@@ -31,13 +30,10 @@ func (s *serverlessSystem) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.operator.ID, "operator-id", os.Getenv("OPERATOR_ID"), "serve the workflows that are assigned to this id (also $OPERATOR_ID)")
 	flags.StringVar(&s.operator.Namespace, "operator-namespace", os.Getenv("NAMESPACE"), "the namespace whose workflows are served even if it is locked (also $NAMESPACE)")
 	flags.StringSliceVar(&s.operator.Watched, "workflow-namespaces", watched, "serve the workflows of these namespaces only (also $WATCH_NAMESPACE)")
-	flags.DurationVar(&s.retention, "keep-history", flow.DefaultRetention, "how long the history of a workflow's instance is kept after its end")
+	flow.AddRetentionFlag(flags, &s.retention)
 }
 
 func (s *serverlessSystem) setup(_ context.Context, mgr ctrl.Manager, shared *services) error {
-	if s.retention < flow.LeastRetention {
-		return fmt.Errorf("--keep-history is %v; it must be at least %v", s.retention, flow.LeastRetention)
-	}
 	choose := s.serveHere
 	if shared.Cluster.InPods() {
 		choose = s.serveInPods
