@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-git/go-billy/v5"
 	"github.com/go-git/go-billy/v5/osfs"
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/format/idxfile"
@@ -96,7 +97,7 @@ func (m *Mirror) mergePacks() error {
 	}
 	hashes := map[plumbing.Hash]bool{}
 	for _, pack := range packs {
-		if err := readIndex(indexOf(pack), hashes); err != nil {
+		if err := readIndex(store.Filesystem(), filepath.Join(packFolder(""), indexOf(filepath.Base(pack))), hashes); err != nil {
 			return err
 		}
 	}
@@ -110,8 +111,8 @@ func (m *Mirror) mergePacks() error {
 	return nil
 }
 
-func readIndex(name string, hashes map[plumbing.Hash]bool) error {
-	file, err := os.Open(name)
+func readIndex(mirror billy.Filesystem, name string, hashes map[plumbing.Hash]bool) error {
+	file, err := mirror.Open(name)
 	if err != nil {
 		return err
 	}
