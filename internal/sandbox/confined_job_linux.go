@@ -14,11 +14,12 @@ import (
 	"sluice.dev/sluice/internal/sandbox/starter"
 )
 
-func (s *Sandbox) newJob() jobProcesses {
+func (s *Sandbox) newJob(space Space) jobProcesses {
+	first := s.chooseByUse(space)
 	if s.fence.isolation == None {
 		return newUnconfinedJob()
 	}
-	return &confinedJob{sandbox: s}
+	return &confinedJob{sandbox: s, resident: first}
 }
 
 // confinedJob puts one starter behind the fence, and has it start every command.

@@ -24,7 +24,7 @@ type confined struct {
 }
 
 func (s *Sandbox) start(l *launch) (process, error) {
-	if s.fence.isolation == None {
+	if s.Isolation() == None {
 		return startUnconfined(l)
 	}
 	return s.confine(l)

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"sluice.dev/sluice/internal/sandbox/settings"
 	"sluice.dev/sluice/internal/testkit"
 )
 
@@ -100,16 +101,16 @@ func TestToolchainsInTheHomeFolderWorkWithoutShowingIt(t *testing.T) {
 }
 
 func TestSettingsThatOnlyTheirOwnerMayReadAreHidden(t *testing.T) {
-	settings := testkit.WriteFiles(t, t.TempDir(), testkit.Files{"passwd": "open", "shadow": "secret", "keys/key": "secret"})
+	folder := testkit.WriteFiles(t, t.TempDir(), testkit.Files{"passwd": "open", "shadow": "secret", "keys/key": "secret"})
 	for name, mode := range map[string]os.FileMode{".": 0o755, "passwd": 0o644, "shadow": 0o640, "keys": 0o710} {
-		testkit.Must(t, os.Chmod(filepath.Join(settings, name), mode))
+		testkit.Must(t, os.Chmod(filepath.Join(folder, name), mode))
 	}
-	system := settingsFolders
-	t.Cleanup(func() { settingsFolders = system })
-	settingsFolders = []string{settings}
-	everyFence(t, Options{ReadOnly: []string{settings}}, nil, func(r rig) {
-		r.can("cat " + settings + "/passwd")
-		r.cannot("cat "+settings+"/shadow", "cat "+settings+"/keys/key")
+	system := settings.Folders
+	t.Cleanup(func() { settings.Folders = system })
+	settings.Folders = []string{folder}
+	everyFence(t, Options{ReadOnly: []string{folder}}, nil, func(r rig) {
+		r.can("cat " + folder + "/passwd")
+		r.cannot("cat "+folder+"/shadow", "cat "+folder+"/keys/key")
 	})
 }
 

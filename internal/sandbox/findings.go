@@ -3,43 +3,42 @@ package sandbox
 import (
 	"sync"
 	"sync/atomic"
+
+	"sluice.dev/sluice/internal/sandbox/settings"
 )
 
-// findings are the slow questions about the host, which no option changes. Each is answered once.
+// findings answer the slow questions about the host, which no option changes.
 type findings struct {
-	homes           func() []string
-	toolchains      func() toolchains
-	privateSettings func() []string
-	// automatic is the fence of the mode Auto, and why it is not the strongest.
-	automatic func() (fence, string)
+	resolver        resolver
+	homes           []string
+	toolchains      toolchains
+	privateSettings []string
 }
 
-func newFindings() *findings {
-	f := &findings{
-		homes:           sync.OnceValue(homeFolders),
-		privateSettings: sync.OnceValue(privateSettings),
-		automatic:       sync.OnceValues(func() (fence, string) { return strongestFence(Auto) }),
+func examineHost() findings {
+	examined := settings.Examine()
+	found := findings{resolver: resolver{}}
+	found.homes = homeFolders(found.resolver)
+	found.toolchains = findToolchains(found.resolver, found.homes)
+	found.toolchains.addLinkedPrograms(examined().Alternatives)
+	found.privateSettings = examined().Private
+	return found
+}
+
+var anticipated atomic.Pointer[func() findings]
+
+// A program that asked for a head start on the settings gets one on the rest, now that its packages are ready.
+func init() {
+	if settings.Anticipated() {
+		begun := sync.OnceValue(examineHost)
+		anticipated.Store(&begun)
+		go begun()
 	}
-	f.toolchains = sync.OnceValue(func() toolchains { return findToolchains(f.homes()) })
-	return f
 }
 
-var anticipated atomic.Pointer[findings]
-
-// Anticipate begins, in the background, the slow part of the next call of New.
-func Anticipate() {
-	f := newFindings()
-	anticipated.Store(f)
-	go func() {
-		f.toolchains()
-		f.privateSettings()
-	}()
-	go f.automatic()
-}
-
-func takeFindings() *findings {
-	if f := anticipated.Swap(nil); f != nil {
-		return f
+func takeFindings() findings {
+	if begun := anticipated.Swap(nil); begun != nil {
+		return (*begun)()
 	}
-	return newFindings()
+	return examineHost()
 }

@@ -60,12 +60,22 @@ func play(role string, args []string) error {
 			fmt.Printf("%s: %s: %v\n", s.Isolation(), s.Reason(), s.Probe(context.Background()) == nil)
 		}
 		return err
+	case "first-job":
+		s, err := New(Options{Unfenced: func(string) { fmt.Println("warned") }})
+		if err != nil {
+			return err
+		}
+		job := s.NewJob(Space{})
+		if _, err = job.Run(context.Background(), Command{Argv: []string{"/bin/sh", "-c", "echo ran"}, Stdout: os.Stdout}); err == nil {
+			fmt.Println(s.Isolation())
+		}
+		return errors.Join(err, job.Close())
 	default:
 		s, err := New(Options{})
 		if err != nil {
 			return err
 		}
-		s.fence.isolation = Isolation(args[0])
+		s.choose().fence.isolation = Isolation(args[0])
 		s.fence.landlock, _ = strconv.Atoi(args[1])
 		job := s.NewJob(Space{Writable: args[2:3]})
 		for _, script := range args[3:] {

@@ -2,12 +2,10 @@ package sandbox
 
 import (
 	"fmt"
-	"io/fs"
 	"os"
 	"os/user"
 	"path/filepath"
 	"slices"
-	"syscall"
 )
 
 // programFolders hold the system's programs and libraries.
@@ -22,9 +20,6 @@ var systemFacts = []string{
 	"/sys/devices/system/cpu", "/sys/fs/cgroup", "/sys/kernel/mm/transparent_hugepage",
 }
 
-// settingsFolders hold the system's secrets among files that every program needs.
-var settingsFolders = []string{"/etc", "/usr/etc", "/usr/local/etc"}
-
 // host is what all commands of a Sandbox share.
 type host struct {
 	shared view
@@ -32,15 +27,16 @@ type host struct {
 	env []string
 }
 
-func surveyHost(options Options, found *findings) (host, error) {
-	homes, tools := found.homes(), found.toolchains()
+func surveyHost(options Options) (host, error) {
+	found := takeFindings()
+	r, homes, tools := found.resolver, found.homes, found.toolchains
 	var h host
 	if h.env = tools.env; options.Mode == Off {
 		return h, nil
 	}
-	for _, path := range slices.Concat(options.Hidden, credentials(homes), found.privateSettings()) {
+	for _, path := range slices.Concat(options.Hidden, credentials(homes), found.privateSettings) {
 		if path != "" {
-			h.shared.hidden = append(h.shared.hidden, locate(path))
+			h.shared.hidden = append(h.shared.hidden, r.locate(path))
 		}
 	}
 	if os.Geteuid() == 0 {
@@ -48,9 +44,9 @@ func surveyHost(options Options, found *findings) (host, error) {
 		h.env = append(h.env, "TAR_OPTIONS=--no-same-owner")
 	}
 	for _, path := range slices.Concat(programFolders, systemFacts, tools.paths) {
-		if !withinAny(locate(path), h.shared.hidden) {
+		if !withinAny(r.locate(path), h.shared.hidden) {
 			// Hosts differ in which of these exist.
-			_, _ = h.shared.add(path, false)
+			_, _ = h.shared.add(r, path, false)
 		}
 	}
 	for _, home := range homes {
@@ -59,24 +55,24 @@ func surveyHost(options Options, found *findings) (host, error) {
 			h.shared.hidden = append(h.shared.hidden, home)
 		}
 	}
-	if err := h.grantAll("--sandbox-read", options.ReadOnly, false, options.Hidden); err != nil {
+	if err := h.grantAll(r, "--sandbox-read", options.ReadOnly, false, options.Hidden); err != nil {
 		return host{}, err
 	}
-	if err := h.grantAll("--sandbox-write", options.Writable, true, options.Hidden); err != nil {
+	if err := h.grantAll(r, "--sandbox-write", options.Writable, true, options.Hidden); err != nil {
 		return host{}, err
 	}
 	h.shared.dropCovered()
 	return h, nil
 }
 
-func (h *host) grantAll(flag string, paths []string, writable bool, forbidden []string) error {
+func (h *host) grantAll(r resolver, flag string, paths []string, writable bool, forbidden []string) error {
 	for _, path := range paths {
-		resolved, err := h.shared.add(path, writable)
+		resolved, err := h.shared.add(r, path, writable)
 		if err != nil {
 			return fmt.Errorf("%s %s: %w", flag, path, err)
 		}
 		for _, hidden := range forbidden {
-			if hidden != "" && within(resolved, locate(hidden)) {
+			if hidden != "" && within(resolved, r.locate(hidden)) {
 				return fmt.Errorf("%s %s: it lies in %s, which steps may never see; grant a path outside it", flag, path, hidden)
 			}
 		}
@@ -89,8 +85,9 @@ func (h host) view(space Space) (view, error) {
 	v := view{grants: slices.Clone(h.shared.grants), links: slices.Clone(h.shared.links), hidden: h.shared.hidden}
 	// A toolchain may have been removed since the survey.
 	v.grants = slices.DeleteFunc(v.grants, func(g grant) bool { return !exists(g.path) })
+	r := resolver{}
 	for _, path := range space.ReadOnly {
-		if _, err := v.add(path, false); err != nil {
+		if _, err := v.add(r, path, false); err != nil {
 			return view{}, fmt.Errorf("granting a read-only path: %w", err)
 		}
 	}
@@ -98,7 +95,7 @@ func (h host) view(space Space) (view, error) {
 		if path == "" {
 			continue
 		}
-		if _, err := v.add(path, true); err != nil {
+		if _, err := v.add(r, path, true); err != nil {
 			return view{}, fmt.Errorf("granting a writable path: %w", err)
 		}
 	}
@@ -106,15 +103,15 @@ func (h host) view(space Space) (view, error) {
 	return v, nil
 }
 
-func homeFolders() []string {
+func homeFolders(r resolver) []string {
 	candidates := []string{os.Getenv("HOME")}
 	if account, err := user.Current(); err == nil {
 		candidates = append(candidates, account.HomeDir)
 	}
 	var homes []string
 	for _, home := range candidates {
-		if filepath.IsAbs(home) && locate(home) != "/" {
-			homes = append(homes, locate(home))
+		if filepath.IsAbs(home) && r.locate(home) != "/" {
+			homes = append(homes, r.locate(home))
 		}
 	}
 	return slices.Compact(homes)
@@ -127,40 +124,4 @@ func credentials(homes []string) []string {
 		paths = append(paths, filepath.Join(home, ".kube"), filepath.Join(home, ".kube", "config"))
 	}
 	return paths
-}
-
-// privateSettings lists the system settings that this user may read and others
-// may not. Root without capabilities still owns /etc/shadow.
-func privateSettings() []string {
-	var private []string
-	for _, folder := range settingsFolders {
-		private = append(private, privateBelow(folder)...)
-	}
-	return private
-}
-
-func privateBelow(folder string) []string {
-	var private []string
-	_ = filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.Type()&fs.ModeSymlink != 0 {
-			return nil
-		}
-		if info, err := entry.Info(); err != nil || !isPrivate(path, info) {
-			return nil
-		}
-		if private = append(private, path); entry.IsDir() {
-			return fs.SkipDir
-		}
-		return nil
-	})
-	return private
-}
-
-func isPrivate(path string, info fs.FileInfo) bool {
-	const othersRead, othersSearch, mayRead = 0o004, 0o001, 4
-	public := fs.FileMode(othersRead)
-	if info.IsDir() {
-		public = othersSearch
-	}
-	return info.Mode()&public == 0 && syscall.Access(path, mayRead) == nil
 }

@@ -8,8 +8,9 @@ import (
 // Job is one sandbox for a series of commands. What a command leaves running
 // lives until Close, and later commands can reach it. Use it from one goroutine at a time.
 type Job struct {
-	sandbox   *Sandbox
-	space     Space
+	sandbox *Sandbox
+	space   Space
+	// processes is nil before the first command.
 	processes jobProcesses
 }
 
@@ -24,22 +25,30 @@ type jobProcesses interface {
 // NewJob returns a Job, which must be closed. It costs nothing, and its paths
 // need not exist, until its first command.
 func (s *Sandbox) NewJob(space Space) *Job {
-	return &Job{sandbox: s, space: space, processes: s.newJob()}
+	return &Job{sandbox: s, space: space}
 }
 
 // Run is Sandbox.Run, except that it ends what the command started only when
 // ctx ends or a limit is passed.
 func (j *Job) Run(ctx context.Context, command Command) (int, error) {
 	return j.sandbox.run(ctx, &launch{Space: j.space, Command: command}, func(l *launch) (process, error) {
+		if j.processes == nil {
+			j.processes = j.sandbox.newJob(l.Space)
+		}
 		return j.processes.start(ctx, l)
 	})
 }
 
 // HasBackground is false when earlier commands have surely left no process.
-func (j *Job) HasBackground() bool { return j.processes.hasBackground() }
+func (j *Job) HasBackground() bool { return j.processes != nil && j.processes.hasBackground() }
 
 // Close ends every process of the job. It fails if they passed a limit after their command had ended.
-func (j *Job) Close() error { return inBackground(j.processes.end()) }
+func (j *Job) Close() error {
+	if j.processes == nil {
+		return nil
+	}
+	return inBackground(j.processes.end())
+}
 
 func inBackground(err error) error {
 	if err == nil {

@@ -13,6 +13,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"sluice.dev/sluice/internal/sandbox/settings"
 )
 
 // devices are all that a command finds in /dev, beside terminals of its own.
@@ -62,8 +64,8 @@ var privateKernelFiles = sync.OnceValue(func() []mount {
 		if _, err := strconv.Atoi(name); err == nil {
 			continue
 		}
-		if info, err := os.Lstat("/proc/" + name); err == nil && isPrivate("/proc/"+name, info) {
-			covers = append(covers, cover("/proc/"+name, info.IsDir()))
+		if isPrivate, isFolder := settings.IsPrivate("/proc/" + name); isPrivate {
+			covers = append(covers, cover("/proc/"+name, isFolder))
 		}
 	}
 	return covers

@@ -62,6 +62,8 @@ type Options struct {
 	// MaxMemory and MaxProcesses bound each command; zero means the default.
 	MaxMemory    limits.Size
 	MaxProcesses int
+	// Unfenced, if set, is called once, before any command runs, when the host turns out to offer no isolation.
+	Unfenced func(reason string)
 }
 
 // AddFlags binds --sandbox, the path grants and the limits.

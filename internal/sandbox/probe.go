@@ -60,7 +60,7 @@ func (s *Sandbox) Probe(ctx context.Context) error {
 	case err != nil:
 		return fmt.Errorf("probing the sandbox: %w", err)
 	case s.Isolation() == None:
-		return fmt.Errorf("there is no sandbox, since %s: a step can %s", s.reason, strings.Join(escapes, ", "))
+		return fmt.Errorf("there is no sandbox, since %s: a step can %s", s.Reason(), strings.Join(escapes, ", "))
 	case len(escapes) > 0:
 		return fmt.Errorf("the sandbox leaks: a step can %s", strings.Join(escapes, ", "))
 	}

@@ -202,18 +202,6 @@ func TestTheKernelAlsoCapsTasks(t *testing.T) {
 	}
 }
 
-// A sandbox is itself a host that restricts what a second one needs.
-func TestARestrictedHostGetsTheNextKindOfIsolationAndTheReason(t *testing.T) {
-	got := newRig(t, fence{isolation: Namespaces}, Options{}, nil).can("play survey")
-	if !strings.HasPrefix(got, "seccomp: this host restricts user namespaces (") {
-		t.Errorf("without namespaces: %s", got)
-	}
-	got = newRig(t, fence{isolation: Seccomp}, Options{}, nil).can("play survey")
-	if !strings.HasPrefix(got, "none: ") || !strings.Contains(got, "Landlock with seccomp failed") || !strings.HasSuffix(got, "false") {
-		t.Errorf("without either: %s", got)
-	}
-}
-
 func TestManyCommandsAtOnceLeakNoDescriptors(t *testing.T) {
 	everyFence(t, Options{}, nil, func(r rig) {
 		r.can("true")

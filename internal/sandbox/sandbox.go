@@ -8,7 +8,6 @@ package sandbox
 import (
 	"fmt"
 	"io"
-	"sync"
 	"time"
 
 	"sluice.dev/sluice/internal/limits"
@@ -62,48 +61,19 @@ type Command struct {
 type Sandbox struct {
 	options Options
 	host    host
-	fence   fence
-	reason  string
+	*choice
 }
 
-// fence is what the kernel is asked to enforce.
-type fence struct {
-	isolation Isolation
-	// landlock is the version of Landlock's interface to use.
-	landlock int
-}
-
-// New finds out what isolation the host offers, by trying it. It fails only on
-// bad options: a host that offers none gives a Sandbox whose Isolation is None.
+// New surveys the host. It fails only on bad options: a host that offers no
+// isolation gives a Sandbox whose Isolation is None.
 func New(options Options) (*Sandbox, error) {
 	options.setDefaults()
 	if options.MaxProcesses < 0 {
 		return nil, fmt.Errorf("--%s is %d; use a positive number", ProcessesFlag, options.MaxProcesses)
 	}
-	s := &Sandbox{options: options, fence: fence{isolation: None}, reason: "--sandbox=off was given"}
-	found := takeFindings()
-	var trying sync.WaitGroup
-	switch options.Mode {
-	case Off:
-	case SeccompOnly:
-		trying.Go(func() { s.fence, s.reason = strongestFence(SeccompOnly) })
-	default:
-		trying.Go(func() { s.fence, s.reason = found.automatic() })
-	}
-	host, err := surveyHost(options, found)
-	if trying.Wait(); err != nil {
+	host, err := surveyHost(options)
+	if err != nil {
 		return nil, err
 	}
-	s.host = host
-	return s, nil
+	return &Sandbox{options: options, host: host, choice: &choice{}}, nil
 }
-
-// Isolation tells which kind of sandbox commands get. With None they still
-// run, so a caller that executes other people's code must check first.
-func (s *Sandbox) Isolation() Isolation { return s.fence.isolation }
-
-// Reason says why the isolation is not the strongest kind, or is empty.
-func (s *Sandbox) Reason() string { return s.reason }
-
-// Off tells whether the user asked for no isolation.
-func (s *Sandbox) Off() bool { return s.options.Mode == Off }

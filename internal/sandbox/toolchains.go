@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"sluice.dev/sluice/internal/sandbox/settings"
 )
 
 // installationParts are what a toolchain keeps beside its programs. Naming them
@@ -19,6 +21,7 @@ var installationParts = []string{
 
 // toolchains are the paths that the programs on PATH need.
 type toolchains struct {
+	resolver
 	// private folders must not lie in a grant: the homes, and those of all temporary files.
 	private []string
 	paths   []string
@@ -26,36 +29,38 @@ type toolchains struct {
 }
 
 // findToolchains reads this process's PATH, never a command's: a step can change its own.
-func findToolchains(homes []string) toolchains {
-	t := toolchains{private: append([]string{locate(os.TempDir()), "/tmp"}, homes...)}
+func findToolchains(r resolver, homes []string) toolchains {
+	t := toolchains{resolver: r, private: append([]string{r.locate(os.TempDir()), "/tmp"}, homes...)}
 	for _, folder := range filepath.SplitList(os.Getenv("PATH")) {
-		if !filepath.IsAbs(folder) || t.holdsHome(folder) || !exists(folder) {
+		if !filepath.IsAbs(folder) || !t.add(folder) {
 			continue
 		}
-		t.add(folder)
-		located := locate(folder)
+		located := r.locate(folder)
 		t.addInstallation(located)
 		if !slices.Contains([]string{"/usr/bin", "/usr/sbin", "/bin", "/sbin"}, located) {
-			t.addLinkedPrograms(folder)
+			t.addLinkedPrograms(settings.LinksOutOfUsr(folder))
 		}
 		if exists(filepath.Join(folder, "rustup")) && len(homes) > 0 {
 			t.addRustup(cmp.Or(os.Getenv("RUSTUP_HOME"), filepath.Join(homes[0], ".rustup")))
 		}
 	}
-	// Debian's alternatives can lead out of /usr.
-	t.addLinkedPrograms("/etc/alternatives")
 	return t
 }
 
-func (t *toolchains) add(path string) {
-	if !slices.Contains(t.paths, path) && exists(path) && !t.holdsHome(path) {
+// add tells whether the path exists and may be granted.
+func (t *toolchains) add(path string) bool {
+	if _, _, err := t.resolve(path); err != nil || t.holdsHome(path) {
+		return false
+	}
+	if !slices.Contains(t.paths, path) {
 		t.paths = append(t.paths, path)
 	}
+	return true
 }
 
 // holdsHome tells whether granting a folder would show a home folder, or all temporary files.
 func (t *toolchains) holdsHome(folder string) bool {
-	folder = locate(folder)
+	folder = t.locate(folder)
 	return slices.ContainsFunc(t.private, func(private string) bool { return within(private, folder) })
 }
 
@@ -78,22 +83,13 @@ func (t *toolchains) addInstallation(programs string) {
 }
 
 // addLinkedPrograms follows links such as ~/.local/bin/node to their installations.
-func (t *toolchains) addLinkedPrograms(folder string) {
-	entries, _ := os.ReadDir(folder)
-	for _, entry := range entries {
-		if entry.Type()&os.ModeSymlink == 0 {
-			continue
-		}
-		path := filepath.Join(folder, entry.Name())
-		if target, _ := os.Readlink(path); within(target, "/usr") {
-			// There are hundreds of these, and following each would be most of the cost of starting.
-			continue
-		}
-		program, err := filepath.EvalSymlinks(path)
+func (t *toolchains) addLinkedPrograms(links []string) {
+	for _, path := range links {
+		program, _, err := t.resolve(path)
 		if err != nil || within(program, "/usr") || withinAny(program, t.paths) {
 			continue
 		}
-		if info, err := os.Stat(program); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
+		if mode := t.look(program).info.Mode(); mode.IsRegular() && mode&0o111 != 0 {
 			t.add(path)
 			t.addInstallation(filepath.Dir(program))
 		}

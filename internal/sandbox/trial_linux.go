@@ -3,6 +3,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,12 +33,13 @@ func strongestFence(mode Mode) (fence, string) {
 	return weak, reason
 }
 
-// try grants only what a shell needs, and so need not wait for the survey of the host.
+// try grants only what a shell needs, so that no bad grant can pass for a limit of the host.
 func try(f fence) error {
-	trial := Sandbox{fence: f}
+	trial := Sandbox{choice: &choice{fence: f}}
+	trial.made.Do(func() {})
 	trial.options.setDefaults()
 	for _, folder := range programFolders {
-		_, _ = trial.host.shared.add(folder, false) // hosts differ in which exist
+		_, _ = trial.host.shared.add(resolver{}, folder, false) // hosts differ in which exist
 	}
 	code, err := trial.Run(context.Background(), Space{}, Command{Argv: []string{"/bin/sh", "-c", ":"}})
 	if err == nil && code != 0 {
@@ -47,4 +49,19 @@ func try(f fence) error {
 		return cause
 	}
 	return err
+}
+
+// chooseByUse spares the trial where a job's own sandbox starts with the strongest fence.
+// A failure may be the job's fault, so only the trial may settle for less.
+func (s *Sandbox) chooseByUse(space Space) (first *resident) {
+	s.made.Do(func() {
+		if version, err := landlockVersion(); err == nil && cmp.Or(s.options.Mode, Auto) == Auto {
+			s.fence = fence{Namespaces, version}
+			first, _ = s.startResident(space)
+		}
+		if first == nil {
+			s.chooseByTrial()
+		}
+	})
+	return first
 }

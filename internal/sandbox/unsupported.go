@@ -8,6 +8,12 @@ func strongestFence(Mode) (fence, string) {
 	return fence{isolation: None}, "isolation needs Linux on amd64 or arm64, and this is " + runtime.GOOS + " on " + runtime.GOARCH
 }
 
-func (*Sandbox) start(l *launch) (process, error) { return startUnconfined(l) }
+func (s *Sandbox) start(l *launch) (process, error) {
+	s.choose()
+	return startUnconfined(l)
+}
 
-func (*Sandbox) newJob() jobProcesses { return newUnconfinedJob() }
+func (s *Sandbox) newJob(Space) jobProcesses {
+	s.choose()
+	return newUnconfinedJob()
+}

@@ -19,15 +19,15 @@ type view struct {
 	hidden []string
 }
 
-func (v *view) add(path string, writable bool) (string, error) {
-	resolved, links, err := resolve(path)
+func (v *view) add(r resolver, path string, writable bool) (string, error) {
+	resolved, links, err := r.resolve(path)
 	if err != nil {
 		return "", err
 	}
 	if resolved == "/" {
 		return "", fmt.Errorf("%s is the whole file system; name the folders that are needed", path)
 	}
-	if folder := closedToPowerlessRoot(resolved); folder != "" {
+	if folder := r.closedToPowerlessRoot(resolved); folder != "" {
 		return "", fmt.Errorf("steps run without root's powers, and so cannot pass through %s to reach %s; move it out of that folder, or run Sluice as the folder's owner", folder, path)
 	}
 	v.grants = append(v.grants, grant{resolved, writable})
@@ -57,9 +57,10 @@ func (v view) canWrite(path string) bool {
 // dropCovered removes the grants that add nothing to another.
 func (v *view) dropCovered() {
 	for i := len(v.grants) - 1; i >= 0; i-- {
-		others := view{grants: slices.Delete(slices.Clone(v.grants), i, i+1), hidden: v.hidden}
-		if g := v.grants[i]; others.canWrite(g.path) || !g.writable && others.canRead(g.path) {
-			v.grants = others.grants
+		g := v.grants[i]
+		covers := func(other grant) bool { return (other.writable || !g.writable) && v.reaches(other, g.path) }
+		if slices.ContainsFunc(v.grants[:i], covers) || slices.ContainsFunc(v.grants[i+1:], covers) {
+			v.grants = slices.Delete(v.grants, i, i+1)
 		}
 	}
 }

@@ -19,8 +19,8 @@ type Files struct {
 	Root *os.Root
 	// Workspace and Home are paths within Root.
 	Workspace, Home string
-	// Tmp is the path within Root that steps see as /tmp, or empty if they see the host's.
-	Tmp string
+	// Tmp, if set, gives the path within Root that steps see as /tmp, or nothing if they see the host's.
+	Tmp func() string
 }
 
 // Resolve turns a path as a user writes it (relative to the workspace,
@@ -31,8 +31,8 @@ func (f *Files) Resolve(path string) (string, error) {
 		inside = filepath.Join(f.Home, path[1:])
 	} else if filepath.IsAbs(path) {
 		inside, _ = filepath.Rel(f.Root.Name(), path) // both are absolute, so it cannot fail
-		if below, found := strings.CutPrefix(filepath.Clean(path)+"/", "/tmp/"); found && f.Tmp != "" && !filepath.IsLocal(inside) {
-			inside = filepath.Join(f.Tmp, below)
+		if below, found := strings.CutPrefix(filepath.Clean(path)+"/", "/tmp/"); found && !filepath.IsLocal(inside) && f.Tmp != nil && f.Tmp() != "" {
+			inside = filepath.Join(f.Tmp(), below)
 		}
 	}
 	if !filepath.IsLocal(inside) || inside == "." {

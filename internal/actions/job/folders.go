@@ -9,6 +9,7 @@ import (
 
 	"sluice.dev/sluice/internal/actions/builtin"
 	"sluice.dev/sluice/internal/actions/expr"
+	"sluice.dev/sluice/internal/sandbox"
 )
 
 // The layout of a job's folder. Steps can write below workDir and tmpDir, and read inputDir.
@@ -29,12 +30,11 @@ const (
 // folders creates a job's folder on first use, so that a policy made of
 // built-in actions never touches the disk.
 type folders struct {
-	dir   string
-	plan  []byte
-	event expr.Value
-	// ownTmp says that steps see tmpDir as /tmp.
-	ownTmp bool
-	files  *builtin.Files
+	dir     string
+	plan    []byte
+	event   expr.Value
+	sandbox *sandbox.Sandbox
+	files   *builtin.Files
 }
 
 func (f *folders) abs(inside string) string { return filepath.Join(f.dir, inside) }
@@ -71,11 +71,16 @@ func (f *folders) create() error {
 	if err != nil {
 		return err
 	}
-	f.files = &builtin.Files{Root: root, Workspace: workspaceDir, Home: homeDir}
-	if f.ownTmp {
-		f.files.Tmp = tmpDir
-	}
+	f.files = &builtin.Files{Root: root, Workspace: workspaceDir, Home: homeDir, Tmp: f.ownTmp}
 	return nil
+}
+
+// ownTmp is asked only when needed, since before the first step the answer costs a trial of the sandbox.
+func (f *folders) ownTmp() string {
+	if f.sandbox.Isolation() == sandbox.Namespaces {
+		return tmpDir
+	}
+	return ""
 }
 
 // openWorkspace goes through the job's root, since a background process can turn the workspace into a link at any time.

@@ -120,8 +120,7 @@ func Run(life lifetime.Span, host Host, spec Spec) (outcome Outcome) {
 
 	r := &runner{host: host, spec: spec, stop: stop, fetched: map[string]string{}, names: map[string]int{}, blank: map[string]bool{}}
 	r.masks.Add(spec.Masks...)
-	r.folders = folders{dir: host.Dir, plan: spec.Plan, event: member(member(spec.Contexts, "github"), "event")}
-	r.folders.ownTmp = host.Sandbox.Isolation() == sandbox.Namespaces
+	r.folders = folders{dir: host.Dir, plan: spec.Plan, event: member(member(spec.Contexts, "github"), "event"), sandbox: host.Sandbox}
 	r.sandbox, r.console = host.Sandbox.NewJob(r.space()), newConsole(r)
 	r.top = &scope{life: life, steps: expr.NewObject(), inputs: member(spec.Contexts, "inputs")}
 

@@ -120,8 +120,11 @@ func (f *runFlags) prepare(cmd *cobra.Command, file string, printer *runPrinter)
 	}
 	f.engine.Blobs, f.engine.ActionsDir = blob.Folder(data.Path(localRuns, "blobs")), data.Path(localRuns, "actions")
 	f.sandbox.Hidden = append(f.sandbox.Hidden, string(data))
+	f.sandbox.Unfenced = func(reason string) {
+		printer.warn("steps run with no sandbox, and can reach all that you can: " + reason)
+	}
 
-	// Trying out the sandbox takes about as long as all the rest.
+	// Surveying the host takes about as long as all the rest.
 	tried := make(chan error)
 	go func() {
 		var err error
@@ -138,9 +141,6 @@ func (f *runFlags) prepare(cmd *cobra.Command, file string, printer *runPrinter)
 	}
 	if source.Repository.Top == source.Dir {
 		f.engine.ReadOnly = []string{source.Repository.Objects}
-	}
-	if box := f.engine.Sandbox; box.Isolation() == sandbox.None && !box.Off() {
-		printer.warn("steps run with no sandbox, and can reach all that you can: " + box.Reason())
 	}
 	return request, nil
 }

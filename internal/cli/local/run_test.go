@@ -189,3 +189,19 @@ jobs:
 		}
 	}
 }
+
+// A step without namespaces can make no sandbox of its own.
+func TestWhereThereIsNoSandboxRunWarnsBeforeTheStep(t *testing.T) {
+	needSandbox(t)
+	const head = "on: push\njobs:\n  a:\n    runs-on: linux\n    steps:\n"
+	program := testkit.Binary(t, "cmd/sluice-runtime")
+	dir := testkit.WriteFiles(t, t.TempDir(), testkit.Files{
+		"outer.yml": head + "      - uses: actions/checkout@v5\n      - run: '\"$PROGRAM\" run inner.yml'\n",
+		"inner.yml": head + "      - run: echo $((40 + 2))\n",
+	})
+	code, stdout, stderr := runIn(t, dir, "outer.yml", "--sandbox=seccomp", "--sandbox-read", program, "--env", "PROGRAM="+program)
+	_, afterWarning, _ := strings.Cut(stdout, "warning: steps run with no sandbox")
+	if code != exit.OK || !strings.Contains(afterWarning, "| 42") || strings.Contains(stderr, "no sandbox") {
+		t.Errorf("got exit %d with\n%s\n%s", code, stdout, stderr)
+	}
+}

@@ -14,7 +14,7 @@ func TestWhatSpeedsUpTheStartComesBeforeTheSlowPackages(t *testing.T) {
 	output, err := program.CombinedOutput()
 	testkit.Must(t, err)
 	rest := string(output)
-	for _, name := range []string{"/sandbox/starter", "/cli/ballast", "unicode", "/cli/headstart", "net/http"} {
+	for _, name := range []string{"/sandbox/starter", "/cli/ballast", "/cli/headstart", "unicode", "/internal/sandbox", "net/http"} {
 		var found bool
 		if _, rest, found = strings.Cut(rest, name+" @"); !found {
 			t.Fatalf("%s is initialised out of turn:\n%s", name, output)

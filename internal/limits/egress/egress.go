@@ -1,5 +1,5 @@
-// Package egress holds HTTP requests to the allowed hosts. It is apart from
-// limits, which must not wait for net/http to be initialised (see cli/headstart).
+// Package egress holds HTTP requests to the allowed hosts. It is apart from limits,
+// which the sandbox imports: its early look at the host must not wait for net/http.
 package egress
 
 import (
