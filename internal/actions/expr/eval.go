@@ -35,11 +35,20 @@ const (
 type Env struct {
 	// Contexts holds the named values. One that is absent is null.
 	Contexts *Object
-	Status   Status
+	// LateContexts, if set, takes their place, for a caller that need not gather them unless one is named.
+	LateContexts func() *Object
+	Status       Status
 	// OpenWorkspace opens the folder that hashFiles reads, under its absolute name. It is nil where there is none.
 	OpenWorkspace func() (*os.Root, error)
 	// MaxMemory is DefaultMemory when zero.
 	MaxMemory int
+}
+
+func (env Env) contexts() *Object {
+	if env.LateContexts != nil {
+		return env.LateContexts()
+	}
+	return env.Contexts
 }
 
 // Eval computes the expression's value.
@@ -67,7 +76,7 @@ func (ev *evaluator) eval(n *Node) (Value, error) {
 	case OpLiteral:
 		return n.Value, nil
 	case OpContext:
-		value, _ := ev.env.Contexts.Get(n.Name)
+		value, _ := ev.env.contexts().Get(n.Name)
 		return value, nil
 	case OpCall:
 		return ev.call(n)

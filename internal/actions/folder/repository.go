@@ -44,21 +44,33 @@ func FindRepository(ctx context.Context, dir string) (Repository, error) {
 	if !belowGitFolder(dir) {
 		return Repository{}, nil
 	}
+	repository, isPlain := plainRepository(dir)
+	if !isPlain {
+		var err error
+		if repository, err = askGitForRepository(ctx, dir); err != nil {
+			return Repository{}, err
+		}
+	}
+	repository.Objects = filepath.Join(repository.commonDir, "objects")
+	config, _ := os.ReadFile(filepath.Join(repository.commonDir, "config")) // without one there is no origin
+	if match := originURL.FindSubmatch(config); match != nil {
+		repository.Origin = string(match[1])
+	}
+	return repository, nil
+}
+
+func askGitForRepository(ctx context.Context, dir string) (Repository, error) {
 	// One call answers all. Before the first commit it fails, after printing the folders.
 	output, err := git(ctx, dir, "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-dir", "--git-common-dir", "HEAD", "--symbolic-full-name", "HEAD")
 	lines := strings.Split(output, "\n")
 	if len(lines) < 4 {
 		return Repository{}, fmt.Errorf("reading the git repository of %s: %w", dir, err)
 	}
-	repository := Repository{Top: lines[0], gitDir: lines[1], commonDir: lines[2], Objects: filepath.Join(lines[2], "objects")}
+	repository := Repository{Top: lines[0], gitDir: lines[1], commonDir: lines[2]}
 	if err == nil && len(lines) > 4 {
 		if repository.SHA = lines[3]; lines[4] != "HEAD" {
 			repository.Ref = lines[4]
 		}
-	}
-	config, _ := os.ReadFile(filepath.Join(repository.commonDir, "config")) // without one there is no origin
-	if match := originURL.FindSubmatch(config); match != nil {
-		repository.Origin = string(match[1])
 	}
 	return repository, nil
 }

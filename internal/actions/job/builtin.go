@@ -64,9 +64,8 @@ func (s services) Mask(secret string) { s.runner.masks.Add(secret) }
 func (s services) AddPath(dir string) { s.runner.addPath(dir) }
 
 func (s services) HashFiles(patterns []string) (string, error) {
-	env := s.runner.exprEnv(s.scope, s.frame)
-	env.Contexts.Set("patterns", expr.String(strings.Join(patterns, "\n")))
-	eval := workflow.NewEvaluator(env)
+	contexts := expr.NewObject().Set("patterns", expr.String(strings.Join(patterns, "\n")))
+	eval := workflow.NewEvaluator(expr.Env{Contexts: contexts, OpenWorkspace: s.runner.folders.openWorkspace})
 	hash := eval.Text("hashing files", "${{ hashFiles(patterns) }}")
 	return hash, eval.Err()
 }

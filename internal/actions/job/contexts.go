@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync"
 
 	"sluice.dev/sluice/internal/actions/expr"
 	"sluice.dev/sluice/internal/actions/lifetime"
@@ -89,14 +90,16 @@ func (r *runner) evaluator(s *scope, f *frame) *workflow.Evaluator {
 }
 
 func (r *runner) exprEnv(s *scope, f *frame) expr.Env {
-	contexts := overlay(r.spec.Contexts.Object()).
-		Set("github", f.github.Value()).
-		Set("env", overlay(r.env, f.env).Value()).
-		Set("inputs", s.inputs).
-		Set("steps", s.steps.Value()).
-		Set("runner", expr.Strings(r.runnerFacts())).
-		Set("job", r.jobFacts())
-	return expr.Env{Contexts: contexts, Status: s.status(), OpenWorkspace: r.folders.openWorkspace}
+	contexts := sync.OnceValue(func() *expr.Object {
+		return overlay(r.spec.Contexts.Object()).
+			Set("github", f.github.Value()).
+			Set("env", overlay(r.env, f.env).Value()).
+			Set("inputs", s.inputs).
+			Set("steps", s.steps.Value()).
+			Set("runner", expr.Strings(r.runnerFacts())).
+			Set("job", r.jobFacts())
+	})
+	return expr.Env{LateContexts: contexts, Status: s.status(), OpenWorkspace: r.folders.openWorkspace}
 }
 
 func (r *runner) jobFacts() expr.Value {

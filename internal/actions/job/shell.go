@@ -29,13 +29,16 @@ func (r *runner) runScript(ctx context.Context, s *scope, t *task, f *frame) err
 		dir = filepath.Join(r.folders.abs(workspaceDir), dir)
 	}
 	env := r.environment(f)
+	located := map[string]string{}
 	chosen, err := chooseShell(name, r.spec.Mode, func(program string) bool {
-		_, err := lookPath(program, env["PATH"])
-		return err == nil
+		located[program], _ = lookPath(program, env["PATH"])
+		return located[program] != ""
 	})
 	if err != nil {
 		return err
 	}
+	// Given its own path, neither the sandbox nor the shell searches for it again.
+	chosen.argv[0] = cmp.Or(located[chosen.argv[0]], chosen.argv[0])
 	file := f.files + "-script" + chosen.extension
 	if err := r.createFile(file, chosen.prologue+script+chosen.epilogue); err != nil {
 		return err

@@ -2,6 +2,7 @@ package workflow
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"sluice.dev/sluice/internal/yamlfile"
@@ -11,23 +12,23 @@ import (
 // first whose text a message holds, and whose place fits, applies.
 var leniencies = []struct {
 	text      string
-	place     *regexp.Regexp
+	place     string
 	treatment treatment
 }{
-	{`unexpected key "description"`, place(`description`), drop},
-	{`unexpected key "queue"`, place(`(jobs/*/)?concurrency/queue`), drop},
-	{`string should not be empty`, place(`jobs/*/(container|services/*)(/image)?`), drop},
-	{`string should not be empty`, place(`on/workflow_dispatch/inputs/*/options/-`), drop},
-	{`string should not be empty`, place(`run-name|jobs/*/(steps/-/)?if|jobs/*/steps/-/(run|working-directory)`), asWarningInBuild},
-	{`should not be empty`, place(`on/*/(types|(branches|tags|paths)(-ignore)?)`), asWarning},
-	{`should not be empty`, place(`(jobs/*/)?defaults(/run)?|jobs/*/(services|secrets|strategy(/matrix/(include|exclude))?)`), asWarning},
-	{`should have "run" section`, place(`(jobs/*/)?defaults`), drop},
-	{`expected scalar node`, place(`(jobs/*/(steps/-/)?)?(env|with)/\$\{\{\s*insert\s*\}\}`), drop},
+	{`unexpected key "description"`, `description`, drop},
+	{`unexpected key "queue"`, `(jobs/*/)?concurrency/queue`, drop},
+	{`string should not be empty`, `jobs/*/(container|services/*)(/image)?`, drop},
+	{`string should not be empty`, `on/workflow_dispatch/inputs/*/options/-`, drop},
+	{`string should not be empty`, `run-name|jobs/*/(steps/-/)?if|jobs/*/steps/-/(run|working-directory)`, asWarningInBuild},
+	{`should not be empty`, `on/*/(types|(branches|tags|paths)(-ignore)?)`, asWarning},
+	{`should not be empty`, `(jobs/*/)?defaults(/run)?|jobs/*/(services|secrets|strategy(/matrix/(include|exclude))?)`, asWarning},
+	{`should have "run" section`, `(jobs/*/)?defaults`, drop},
+	{`expected scalar node`, `(jobs/*/(steps/-/)?)?(env|with)/\$\{\{\s*insert\s*\}\}`, drop},
 }
 
-// place matches paths such as jobs/build/steps/-/run. In a pattern, /* is any one key.
-func place(pattern string) *regexp.Regexp {
-	return regexp.MustCompile(`^(` + strings.ReplaceAll(pattern, "/*", "/[^/]+") + `)$`)
+// isAt matches paths such as jobs/build/steps/-/run. In a place, /* is any one key.
+func isAt(place string) func(path string) bool {
+	return regexp.MustCompile(`^(` + strings.ReplaceAll(place, "/*", "/[^/]+") + `)$`).MatchString
 }
 
 // leniency returns the treatment of a finding about something that GitHub allows.
@@ -40,10 +41,8 @@ func (r *reader) leniency(message string, at yamlfile.Position) (treatment, bool
 			r.paths = map[yamlfile.Position][]string{}
 			r.notePaths(r.doc.Root, "")
 		}
-		for _, path := range r.paths[at] {
-			if lenient.place.MatchString(path) {
-				return lenient.treatment, true
-			}
+		if slices.ContainsFunc(r.paths[at], isAt(lenient.place)) {
+			return lenient.treatment, true
 		}
 	}
 	return asError, false
