@@ -69,7 +69,6 @@ func (e *embedded) run(ctx context.Context, dir datadir.Dir, use func(context.Co
 	}
 	defer func() { err = errors.Join(err, lock.Release()) }()
 
-	startedUp := collectRarely()
 	store, err := etcdstore.Start(etcdstore.Options{Dir: dir, Log: captureLogs(dir, e.keptLog)})
 	if err != nil {
 		return err
@@ -90,7 +89,6 @@ func (e *embedded) run(ctx context.Context, dir datadir.Dir, use func(context.Co
 			if err := e.prepare(ctx, conn); err != nil {
 				return err
 			}
-			startedUp()
 			go returnMemoryWhenIdle(ctx)
 			front.MarkReady()
 			if err := lock.Publish(conn.endpoint); err != nil {

@@ -2,23 +2,14 @@ package cli
 
 import (
 	"context"
-	"os"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
 
+	"sluice.dev/sluice/internal/cli/ballast"
 	"sluice.dev/sluice/internal/limits"
 )
-
-// collectRarely trades memory for time during start-up, which allocates a great deal on a heap that begins small.
-func collectRarely() (restore func()) {
-	const startUpPercent = 400
-	if os.Getenv("GOGC") != "" {
-		return func() {}
-	}
-	usual := debug.SetGCPercent(startUpPercent)
-	return func() { debug.SetGCPercent(usual) }
-}
 
 // returnMemoryWhenIdle gives the system what start-up or a burst of work left behind. By
 // itself Go keeps twice what is in use, which is only worth having while there is work.
@@ -30,6 +21,7 @@ func returnMemoryWhenIdle(ctx context.Context) {
 		// A collection costs processor time, so it must gain enough, and not follow the last too soon.
 		leastGain, leastPause = 8 * limits.MiB, 30 * time.Second
 	)
+	ballast.ShunHugePages()
 	var tidy limits.Size
 	var tidied time.Time
 	for before := readMemory(); ; {
@@ -40,6 +32,7 @@ func returnMemoryWhenIdle(ctx context.Context) {
 		}
 		now := readMemory()
 		if now.allocated-before.allocated < idleAllocation && now.held > tidy+leastGain && time.Since(tidied) > leastPause {
+			runtime.GC() // pooled buffers survive one collection
 			debug.FreeOSMemory()
 			tidy, tidied = readMemory().held, time.Now()
 		}

@@ -3,3 +3,6 @@
 package ballast
 
 func preferHugePages() {}
+
+// ShunHugePages has nothing to take back here.
+func ShunHugePages() {}
