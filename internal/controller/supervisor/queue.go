@@ -14,7 +14,7 @@ import (
 type standing int
 
 const (
-	// undecided lasts while a slot is free but an earlier run has yet to name its lane.
+	// undecided lasts while a slot or a place in the queue depends on an earlier run that has yet to name its lane.
 	undecided standing = iota
 	overflowing
 	queued
@@ -266,13 +266,20 @@ func (q *queue) settle(asking *ticket) {
 		for position, t := range l.waiting {
 			switch {
 			case position < free:
-			case l.depth <= 0 || position < l.depth:
-				move(t, queued)
-			default:
+			case l.depth > 0 && position >= l.depth:
 				move(t, overflowing)
+			case l.depth <= 0 || position+q.expectedBefore(t) < l.depth:
+				// Being queued starts a run's timeout for good, so the place must be certain.
+				move(t, queued)
 			}
 		}
 	}
+}
+
+// expectedBefore counts the earlier runs that have yet to name their lane, and so may line up ahead of t.
+func (q *queue) expectedBefore(t *ticket) int {
+	count, _ := slices.BinarySearchFunc(q.expected[t.key.Namespace], t, compareTickets)
+	return count
 }
 
 // next returns the earliest run that can have a slot now, if there is one.
@@ -281,8 +288,8 @@ func (q *queue) next() (best *ticket) {
 		if q.holders >= q.capacity || l.holders >= l.slots || len(l.waiting) == 0 {
 			continue
 		}
-		t, expected := l.next(), q.expected[l.name.Namespace]
-		if len(expected) > 0 && compareTickets(expected[0], t) < 0 {
+		t := l.next()
+		if q.expectedBefore(t) > 0 {
 			continue
 		}
 		if best == nil || compareTickets(t, best) < 0 {

@@ -47,6 +47,30 @@ func TestARunWhosePassComesFirstDoesNotJumpTheLine(t *testing.T) {
 	l.expect(t, "a2", "x", queued)
 }
 
+func TestARunIsNotQueuedWhileEarlierOnesMayFillTheQueue(t *testing.T) {
+	for name, tc := range map[string]struct {
+		earlierRun func(*line)
+		want       standing
+	}{
+		"the earlier run takes the place": {func(l *line) { l.ask("a2", "x") }, overflowing},
+		"it joins another lane":           {func(l *line) { l.ask("a2", "y") }, queued},
+		"it joins no lane":                {func(l *line) { l.passed("a2") }, queued},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := newLine(0)
+			l.arrive("a1", "a2", "a3", "a4")
+			l.expect(t, "a1", "x", granted)
+			l.expect(t, "a3", "x", queued) // there is room for it either way
+			l.expect(t, "a4", "x", undecided)
+			tc.earlierRun(l)
+			if got := strings.Join(l.woken, " "); got != "a4" {
+				t.Errorf("woke %q, want a4", got)
+			}
+			l.expect(t, "a4", "x", tc.want)
+		})
+	}
+}
+
 func TestRunsThatWaitedForALaneKeepTheirOrder(t *testing.T) {
 	l := newLine(0)
 	l.arrive("a1", "a2", "a3")
